@@ -1,0 +1,52 @@
+"""Deep reinforcement learning on TensorFlow 2 and Keras 3, from training to serving.
+
+The names in `__all__` are the public API, with those of `tfrl.algorithm` for writing a new
+algorithm. They load on first use, so importing tfrl is quick and does not start TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfrl.api import evaluate, export, load, resume, train
+    from tfrl.core import Policy
+    from tfrl.errors import InputError, RunError
+    from tfrl.evaluation.episodes import Evaluation
+    from tfrl.serving.client import Client
+    from tfrl.training.session import Progress, Training
+
+__version__ = "0.1.0"
+__all__ = [
+    "Client",
+    "Evaluation",
+    "InputError",
+    "Policy",
+    "Progress",
+    "RunError",
+    "Training",
+    "evaluate",
+    "export",
+    "load",
+    "resume",
+    "train",
+]
+
+_HOMES = {
+    "Client": "serving.client",
+    "Evaluation": "evaluation.episodes",
+    "InputError": "errors",
+    "Policy": "core",
+    "Progress": "training.session",
+    "RunError": "errors",
+    "Training": "training.session",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'tfrl' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"tfrl.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from tfrl.cli.main import run
+
+run()

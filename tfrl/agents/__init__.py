@@ -1,0 +1,1 @@
+"""The algorithms, one folder each, and the maths they share."""

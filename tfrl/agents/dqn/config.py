@@ -1,0 +1,42 @@
+"""DQN's options."""
+
+import math
+from typing import Literal
+
+from tfrl.agents.replay_options import ReplayOptions
+from tfrl.config import agent as shared
+from tfrl.config.options import Fraction, PositiveCount, option
+from tfrl.core import EnvSpec
+from tfrl.errors import InputError
+
+MOST_ACTIONS = 4096
+
+
+class Options(ReplayOptions):
+    """DQN"""
+
+    learning_rate: shared.LearningRate = 5e-4
+    max_grad_norm: shared.MaxGradNorm = 10.0
+    rollout_steps: shared.RolloutSteps = 32
+    batch_size: shared.BatchSize = 64
+    updates_per_step: shared.UpdatesPerStep = 0.25
+    loss: Literal["huber", "squared"] = option("huber", "Of the temporal-difference error.")
+    tau: shared.Tau = 1.0
+    target_every: PositiveCount | None = option(
+        None, "Updates between moves of the target. By default 100 for copies, 1 for --tau below 1."
+    )
+    double: bool = option(True, "The online network picks the next action; the target scores it.")
+    dueling: bool = option(False, "Separate heads for the state's value and the advantages.")
+    epsilon_start: Fraction = option(1.0, "Share of uniformly random actions at first.")
+    epsilon_end: Fraction = option(0.05, "That share once it has finished falling.")
+    epsilon_fraction: Fraction = option(0.2, "The part of the run over which it falls.")
+
+    def check(self, spec: EnvSpec) -> None:
+        super().check(spec)
+        if spec.action.kind != "discrete":
+            raise InputError("dqn needs discrete actions, and these are continuous: use sac or ppo.")
+        if (count := math.prod(spec.action.choices())) > MOST_ACTIONS:
+            raise InputError(
+                f"dqn scores every combination of actions, and {count:,} is more than its "
+                f"{MOST_ACTIONS:,}: use ppo."
+            )

@@ -1,0 +1,63 @@
+"""The Q-network, and the epsilon-greedy policy on it."""
+
+import keras
+import tensorflow as tf
+
+from tfrl.agents.dqn.config import Options
+from tfrl.core import EnvSpec
+from tfrl.networks.actions import DiscreteActions
+from tfrl.networks.policy import PolicyModel, Tensors
+from tfrl.networks.torso import Torso, dense
+
+
+class QNetwork(keras.Model):
+    def __init__(self, spec: EnvSpec, options: Options, actions: int) -> None:
+        super().__init__()
+        self.torso = Torso(spec, options, mlp_hidden=(128, 128))
+        self.action_head = dense(options, actions)
+        self.value_head = dense(options, 1) if options.dueling else None
+
+    def call(self, inputs: Tensors) -> tf.Tensor:
+        features = self.torso(inputs)
+        scores = self.action_head(features)
+        if self.value_head is None:
+            return scores
+        # Wang et al., 2016, equation 9.
+        return self.value_head(features) + scores - tf.reduce_mean(scores, axis=1, keepdims=True)
+
+
+class QPolicy(PolicyModel):
+    noise_size = 2  # Whether to explore, and which action to explore with.
+
+    def __init__(self, spec: EnvSpec, options: Options) -> None:
+        super().__init__(spec, options)
+        self.actions = DiscreteActions(spec.action)
+        self.network = QNetwork(spec, options, self.actions.combinations)
+        self._final_epsilon = options.epsilon_end
+        self.create_weights()
+
+    def call(self, observations: Tensors) -> tf.Tensor:
+        return self.network(self.encoder(observations))
+
+    def greedy(self, observations: Tensors) -> Tensors:
+        q_values = self(observations)
+        best = self.actions.from_combination(self.actions.best(q_values))
+        return {"action": self.actions.for_environment(best), "q_values": q_values}
+
+    def sample(self, observations: Tensors, noise: tf.Tensor) -> Tensors:
+        return {"action": self._epsilon_greedy(observations, noise, self._final_epsilon)[0]}
+
+    def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        return self._epsilon_greedy(observations, noise, self.exploration.value.read_value())
+
+    def _epsilon_greedy(
+        self, observations: Tensors, noise: tf.Tensor, epsilon: tf.Tensor
+    ) -> tuple[tf.Tensor, ...]:
+        count = self.actions.combinations
+        best = self.actions.best(self(observations))
+        coin, pick = tf.unstack(noise, 2, axis=1)
+        random = tf.clip_by_value(tf.cast(pick * count, tf.int32), 0, count - 1)
+        chosen = tf.where(coin < epsilon, random, best)
+        probability = epsilon / count + tf.where(tf.equal(chosen, best), 1.0 - epsilon, 0.0)
+        actions = self.actions.from_combination(chosen)
+        return self.actions.for_environment(actions), actions, tf.math.log(probability)

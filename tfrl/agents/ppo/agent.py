@@ -1,0 +1,109 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrl.agents import losses
+from tfrl.agents.on_policy import AdvantageEstimator, Samples, critic_kind
+from tfrl.agents.ppo.config import Options
+from tfrl.agents.schedules import annealed, scheduled
+from tfrl.agents.shaping import Shaping
+from tfrl.core import EnvSpec
+from tfrl.experience.rollout import Request, Rollout
+from tfrl.networks.actor_critic import ActorCritic
+from tfrl.networks.compiling import Compiler, Metrics, repeat
+from tfrl.networks.optimizer import Optimizer
+
+
+class Agent:
+    def __init__(
+        self, spec: EnvSpec, options: Options, rng: np.random.Generator, compiler: Compiler
+    ) -> None:
+        self.options = options
+        self.policy = ActorCritic(
+            spec,
+            options,
+            critic_kind(options, spec),
+            options.initial_log_std,
+            mixes_uniform=options.explores_uniformly,
+        )
+        self._rng = rng
+        self._optimizer = Optimizer(options, self.policy.trainable_variables)
+        self._shaping = Shaping(options)
+        self._estimate = AdvantageEstimator(
+            self.policy, self._shaping, compiler, options.gamma, options.gae_lambda
+        )
+        self._update = compiler.update(self._run_epochs)
+
+    def request(self, step: int, total_steps: int) -> Request:
+        o = self.options
+        self._rate = scheduled(o.learning_rate, o.learning_rate_schedule, step, total_steps)
+        self._clip = scheduled(o.clip_range, o.clip_schedule, step, total_steps)
+        duration = o.epsilon_fraction * total_steps
+        self._epsilon = annealed(o.epsilon_start, o.epsilon_end, step, duration)
+        self.policy.set_exploration(self._epsilon)
+        return Request(steps=o.rollout_steps)
+
+    def learn(self, rollout: Rollout) -> Metrics:
+        samples, metrics = self._estimate(rollout)
+        metrics |= self._update(samples, self._minibatches(rollout.steps), self._rate, self._clip)
+        # Afterwards, so that acting and learning saw the same statistics.
+        self.policy.encoder.observe(rollout.observations, rollout.mask)
+        if self.options.explores_uniformly:
+            metrics["schedule/epsilon"] = self._epsilon
+        return metrics | {"schedule/learning_rate": self._rate, "schedule/clip_range": self._clip}
+
+    def state(self) -> dict[str, Any]:
+        return {"policy": self.policy, "optimizer": self._optimizer, "shaping": self._shaping}
+
+    def loss(self, batch: Samples, clip: tf.Tensor) -> tuple[tf.Tensor, Metrics]:
+        advantages = batch.advantages
+        if self.options.normalize_advantages and advantages.shape[0] > 1:
+            centred = advantages - tf.reduce_mean(advantages)
+            advantages = centred / (tf.math.reduce_std(advantages) + 1e-8)
+
+        parameters, values = self.policy(batch.observations)
+        distribution = self.policy.distribution(parameters)
+        log_ratios = distribution.log_prob(batch.actions) - batch.log_probs
+        ratios = tf.exp(log_ratios)
+
+        policy_loss = tf.reduce_mean(losses.clipped_surrogate(ratios, advantages, clip))
+        value_loss = tf.reduce_mean(losses.squared_error(values, batch.returns))
+        entropy = tf.reduce_mean(distribution.entropy())
+        total = policy_loss + self.options.value_weight * value_loss
+        if self.options.entropy_weight:
+            total -= self.options.entropy_weight * entropy
+        return total, {
+            "losses/total": total,
+            "losses/policy": policy_loss,
+            "losses/value": value_loss,
+            "policy/entropy": entropy,
+            "policy/kl": tf.reduce_mean(losses.approximate_kl(log_ratios)),
+            "policy/clip_fraction": tf.reduce_mean(tf.cast(tf.abs(ratios - 1) > clip, tf.float32)),
+        }
+
+    def _minibatches(self, count: int) -> np.ndarray:
+        """Shuffled row numbers, [updates, batch]. To even out the sizes, a few rows repeat."""
+        batches = math.ceil(count / self.options.batch_size)
+        size = math.ceil(count / batches)
+        rows = np.tile(np.arange(count, dtype=np.int32), (self.options.epochs, 1))
+        shuffled = self._rng.permuted(rows, axis=1)
+        return shuffled[:, np.arange(batches * size) % count].reshape(-1, size)
+
+    def _run_epochs(
+        self, samples: Samples, minibatches: tf.Tensor, rate: tf.Tensor, clip: tf.Tensor
+    ) -> Metrics:
+        def step(rows: tf.Tensor) -> Metrics:
+            batch = tf.nest.map_structure(lambda values: tf.gather(values, rows), samples)
+            with tf.GradientTape() as tape:
+                loss, metrics = self.loss(batch, clip)
+            return metrics | {"losses/gradient_norm": self._optimizer.minimize(tape, loss)}
+
+        def moved_too_far(metrics: Metrics) -> tf.Tensor:
+            return metrics["policy/kl"] > 1.5 * (self.options.target_kl or math.inf)
+
+        self._optimizer.set_rate(rate)
+        return repeat(step, minibatches, until=moved_too_far)

@@ -1,0 +1,75 @@
+"""The tanh-squashed Gaussian policy, its twin critics and the temperature."""
+
+import math
+
+import keras
+import tensorflow as tf
+
+from tfrl.agents.sac.config import Options
+from tfrl.core import EnvSpec
+from tfrl.networks.actions import BoxActions, standard_normal
+from tfrl.networks.distributions import squashed_log_prob
+from tfrl.networks.policy import PolicyModel, Tensors
+from tfrl.networks.torso import Torso, dense
+
+_HIDDEN = (256, 256)
+_LOG_STD_RANGE = (-20.0, 2.0)
+
+
+class SquashedGaussianPolicy(PolicyModel):
+    def __init__(self, spec: EnvSpec, options: Options) -> None:
+        super().__init__(spec, options)
+        self.actions = BoxActions(spec.action)
+        self.noise_size = self.actions.width
+        self.torso = Torso(spec, options, _HIDDEN)
+        self.head = dense(options, 2 * self.actions.width)
+        self.create_weights()
+
+    def call(self, observations: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """The mean and the log-deviation before squashing, each [B, A]."""
+        mean, log_std = tf.split(self.head(self.torso(self.encoder(observations))), 2, axis=1)
+        return mean, tf.clip_by_value(log_std, *_LOG_STD_RANGE)
+
+    def draw(self, observations: Tensors, normal: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Reparameterised actions in [-1, 1], and their log-probabilities."""
+        mean, log_std = self(observations)
+        unsquashed = mean + tf.exp(log_std) * normal
+        return tf.tanh(unsquashed), squashed_log_prob(mean, log_std, unsquashed)
+
+    def greedy(self, observations: Tensors) -> Tensors:
+        return {"action": self.actions.for_environment(tf.tanh(self(observations)[0]))}
+
+    def sample(self, observations: Tensors, noise: tf.Tensor) -> Tensors:
+        mean, log_std = self(observations)
+        actions = tf.tanh(mean + tf.exp(log_std) * standard_normal(noise))
+        return {"action": self.actions.for_environment(actions)}
+
+    def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        actions, log_probs = self.draw(observations, standard_normal(noise))
+        warming_up = self.exploration.value > 0
+        actions = tf.where(warming_up, 2 * noise - 1, actions)
+        log_probs = tf.where(warming_up, -self.actions.width * math.log(2), log_probs)
+        return self.actions.for_environment(actions), actions, log_probs
+
+
+class TwinCritics(keras.Model):
+    def __init__(self, spec: EnvSpec, options: Options) -> None:
+        super().__init__()
+        self.torsos = [Torso(spec, options, _HIDDEN) for _ in range(2)]
+        self.heads = [dense(options, 1) for _ in range(2)]
+
+    def call(self, inputs: Tensors, actions: tf.Tensor) -> list[tf.Tensor]:
+        """Two estimates of Q(s, a), each [B]."""
+        pairs = zip(self.torsos, self.heads, strict=True)
+        return [tf.squeeze(head(torso(inputs, actions)), axis=1) for torso, head in pairs]
+
+
+class Temperature(keras.layers.Layer):
+    def __init__(self, options: Options) -> None:
+        super().__init__()
+        self._fixed = None if options.learn_temperature else options.temperature
+        start = math.log(options.temperature) if options.learn_temperature else 0.0
+        self.logarithm = self.add_weight(shape=(), initializer=keras.initializers.Constant(start))
+
+    def current(self) -> tf.Tensor:
+        return tf.exp(self.logarithm.value) if self._fixed is None else tf.constant(self._fixed)

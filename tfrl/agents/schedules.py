@@ -1,0 +1,11 @@
+"""Values that change over a run. They depend on the step alone, so they survive a resume."""
+
+import numpy as np
+
+
+def scheduled(value: float, schedule: str, step: int, total_steps: int) -> np.float32:
+    return np.float32(value if schedule == "constant" else annealed(value, 0, step, total_steps))
+
+
+def annealed(start: float, end: float, step: int, duration: float) -> float:
+    return end if step >= duration else start + (end - start) * step / duration

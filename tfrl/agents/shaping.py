@@ -1,0 +1,57 @@
+"""The learner's view of rewards and episode ends. Reported scores are never shaped."""
+
+import numpy as np
+
+from tfrl.config.agent import AgentOptions
+from tfrl.experience.moments import Moments
+from tfrl.experience.rollout import Rollout
+
+_NORMALIZED_LIMIT = 10.0
+_MOST_STREAMS = 4096
+
+
+class Shaping:
+    def __init__(self, options: AgentOptions) -> None:
+        self._options = options
+        self._moments = Moments()
+        self._returns_so_far: dict[int, float] = {}
+
+    def terminal(self, rollout: Rollout) -> np.ndarray:
+        """[T, N]: the steps after which the return counts nothing more."""
+        terminal = rollout.terminated
+        if self._options.end_at_reward:
+            terminal = terminal | (rollout.rewards != 0)
+        return terminal | rollout.life_lost if self._options.end_at_life_loss else terminal
+
+    def rewards(self, rollout: Rollout) -> np.ndarray:
+        """[T, N], clipped. Also adds them to the statistics that `scaled` uses."""
+        rewards = np.clip(rollout.rewards, -1, 1) if self._options.clip_rewards else rollout.rewards
+        if self._options.normalize_rewards:
+            self._observe(rewards, rollout)
+        return rewards
+
+    def scaled(self, rewards: np.ndarray) -> np.ndarray:
+        """Apart from `rewards`, so that replay is scaled by today's statistics, not by old ones."""
+        if not self._options.normalize_rewards:
+            return rewards
+        scaled = rewards / np.float32(np.sqrt(self._moments.variance + 1e-8))
+        return np.clip(scaled, -_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {"return_moments": np.array(self._moments)}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        self._moments = Moments(*state["return_moments"].tolist())
+
+    def _observe(self, rewards: np.ndarray, rollout: Rollout) -> None:
+        streams = rollout.streams.tolist()
+        running = np.array([self._returns_so_far.pop(stream, 0.0) for stream in streams])
+        returns = np.zeros(rewards.shape)
+        goes_on = ~(rollout.ended | self.terminal(rollout))
+        for t, reward in enumerate(rewards):
+            returns[t] = running * self._options.gamma + reward
+            running = returns[t] * goes_on[t]
+        self._moments = self._moments.including(returns[rollout.mask])
+        if len(self._returns_so_far) > _MOST_STREAMS:
+            self._returns_so_far.clear()  # Actors come and go; forget those that went.
+        self._returns_so_far.update(zip(streams, running.tolist(), strict=True))

@@ -1,0 +1,111 @@
+"""What the commands do, as functions. Options are the flags, with underscores."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tfrl import names, playing, runtime, seeds
+from tfrl.config.commands import EpisodeOptions
+from tfrl.config.resolve import Config, validate_only
+from tfrl.core import EnvConfig
+from tfrl.errors import InputError
+from tfrl.evaluation.episodes import Evaluation
+from tfrl.serving.versions import versions_in
+
+if TYPE_CHECKING:
+    from tfrl.networks.policy import LivePolicy
+    from tfrl.serving.saved import SavedPolicy
+    from tfrl.training.session import Progress, Training
+
+Location = str | os.PathLike[str]
+
+
+def train(agent: Any = None, env: Any = None, **options: Any) -> "Progress":
+    """Train to the end. `env` is an id, a `module:Id`, or a function that makes one environment."""
+    runtime.require_tensorflow()
+    from tfrl.training.session import Training
+
+    return _to_the_end(Training(agent, env, **options))
+
+
+def resume(run: Location, **changes: Any) -> "Progress":
+    """Continue a run to its end, or to a new total of `steps`."""
+    runtime.require_tensorflow()
+    from tfrl.training.session import Training
+
+    return _to_the_end(Training.resume(run, **changes))
+
+
+def load(path: Location, *, seed: int | None = None) -> "LivePolicy | SavedPolicy":
+    """The policy of a run (its best checkpoint, else its latest) or of an export.
+
+    It has `act(observations, sample=False)` and `predict(observations)`, both for batches.
+    """
+    return _load(Path(path).expanduser(), seed)[0]
+
+
+def evaluate(path: Location, **options: Any) -> Evaluation:
+    """Play episodes with the policy of a run or an export."""
+    if options.get("env") is not None:
+        options["env"] = names.name_of(options["env"])
+    if options.get("video") is not None:
+        options["video"] = os.fspath(options["video"])
+    checked = playing.ready(validate_only(EpisodeOptions, options))
+    policy, env = _load(Path(path).expanduser(), checked.seed)
+    return playing.play(policy, policy.spec, env, checked)
+
+
+def export(run: Location, to: Location) -> Path:
+    """Write a run's policy as the next version in the folder `to`, and return that version's path."""
+    policy, config, step = _restore(Path(run).expanduser(), None)
+    from tfrl.serving.export import export_policy
+
+    return export_policy(policy, config.agent, config.env, step, Path(to).expanduser())
+
+
+def _to_the_end(training: "Training") -> "Progress":
+    with training:
+        for _ in training:
+            pass
+    return training.progress
+
+
+def _load(path: Path, seed: int | None) -> "tuple[LivePolicy | SavedPolicy, EnvConfig]":
+    runtime.require_tensorflow()
+    if (path / "run.json").exists():
+        live, config, _ = _restore(path, seed)
+        return live, config.env
+    versions = [path, *versions_in(path).values()]
+    complete = [version for version in versions if (version / "saved_model.pb").exists()]
+    if not complete:
+        raise InputError(
+            f"{path} is not a run (it has no run.json) and not an export (no saved_model.pb). "
+            "Name a folder that `tfrl train` or `tfrl export` made."
+        )
+    runtime.start_tensorflow()
+    from tfrl.serving.saved import SavedPolicy
+
+    saved = SavedPolicy(complete[-1], np.random.default_rng(seeds.sampling_seed(seed)))
+    return saved, saved.description.env_config
+
+
+class _Restored(NamedTuple):
+    policy: "LivePolicy"
+    config: Config
+    step: int
+
+
+def _restore(path: Path, seed: int | None) -> _Restored:
+    runtime.require_tensorflow()
+    from tfrl.assembly import build_agent
+    from tfrl.training import checkpoints
+    from tfrl.training.run_dir import RunDirectory
+
+    run = RunDirectory(path)
+    config = run.read_config().on_cpu()
+    checkpoint = checkpoints.best_or_latest(run.checkpoints, lambda name: name == "policy")
+    built = build_agent(config, run.spec, sampling_seed=seeds.sampling_seed(seed))
+    checkpoint.restore({"policy": built.agent.policy})
+    return _Restored(built.policy, config, checkpoint.step)

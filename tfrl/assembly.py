@@ -1,0 +1,59 @@
+"""From a config to an agent and its collector. This module does not import TensorFlow."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from tfrl import runtime, seeds
+from tfrl.config.catalogue import agent_class
+from tfrl.config.resolve import Config
+from tfrl.core import EnvSpec
+from tfrl.envs.build import build_envs
+from tfrl.experience.collector import Collector
+
+if TYPE_CHECKING:
+    from tfrl.agents.protocol import Agent
+    from tfrl.networks.compiling import Compiler
+    from tfrl.networks.policy import LivePolicy
+
+
+class Built(NamedTuple):
+    agent: "Agent"
+    policy: "LivePolicy"
+    rng: np.random.Generator
+    compiler: "Compiler"
+
+
+def start_tensorflow_for(config: Config, spec: EnvSpec) -> None:
+    run, is_dense = config.run, config.options.is_dense(spec)
+    # Moving a small batch to a GPU costs more than a dense network's arithmetic.
+    device = run.device or ("cpu" if is_dense and not run.gpu_memory_fraction else None)
+    runtime.start_tensorflow(run.threads, device, run.gpu_memory_fraction)
+
+
+def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None) -> Built:
+    start_tensorflow_for(config, spec)
+    import keras
+
+    from tfrl.networks.compiling import Compiler
+    from tfrl.networks.policy import LivePolicy
+
+    xla = config.run.xla
+    if xla is None:
+        # XLA fuses dense updates well, but its CPU convolutions are much slower than oneDNN's.
+        xla = config.options.is_dense(spec) or runtime.has_gpu()
+    compiler = Compiler(config.run.eager, xla)
+    keras.utils.set_random_seed(
+        int(seeds.generator(config.seed, seeds.Purpose.WEIGHTS).integers(2**31))
+    )
+    rng = seeds.generator(config.seed, seeds.Purpose.LEARNING)
+    agent = agent_class(config.agent)(spec, config.options, rng, compiler)
+    playing = np.random.default_rng(sampling_seed)
+    return Built(agent, LivePolicy(agent.policy, compiler, playing), rng, compiler)
+
+
+def build_collector(config: Config, actor: Built, rng: np.random.Generator) -> Collector:
+    options = config.options
+    threads = config.run.threads or runtime.cpu_count()
+    envs = build_envs(config.env, options.num_envs, pausable=options.whole_episodes, threads=threads)
+    return Collector(envs, actor.policy, rng)

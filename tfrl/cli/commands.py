@@ -1,0 +1,157 @@
+"""One function a command. Each returns its JSON result and its text, and imports what it needs."""
+
+import logging
+import signal
+import threading
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from tfrl import runtime
+from tfrl.config import commands
+from tfrl.config.preset import all_presets, named_preset
+from tfrl.config.resolve import resolve, validate
+from tfrl.errors import InputError, require
+
+log = logging.getLogger(__name__)
+Arguments = dict[str, Any]
+Outcome = tuple[dict[str, Any], str]
+
+
+def run_train(arguments: Arguments) -> Outcome:
+    runtime.require_tensorflow()
+    from tfrl.training.run_dir import new_run_path, require_unused
+    from tfrl.training.session import Training
+
+    seeds = validate(commands.SeveralSeeds, {"seeds": arguments.pop("seeds", ())}).seeds
+    if not seeds:
+        return _follow(Training(**arguments))
+    if "seed" in arguments or len(set(seeds)) < len(seeds):
+        raise InputError("Give each seed once, in --seeds, and leave out --seed.")
+    config, parent = resolve(None, None, arguments)
+    parent = parent or new_run_path(config)
+    plans = [arguments | {"seed": seed, "run_dir": parent / f"seed-{seed}"} for seed in seeds]
+    for plan in plans:
+        require_unused(plan["run_dir"])
+    results = []
+    for plan in plans:
+        result, text = _follow(Training(**plan))
+        results.append(result)
+        log.info("%s", text)
+    return {"run_dir": str(parent), "runs": results}, f"To compare them: tfrl compare {parent}"
+
+
+def run_resume(arguments: Arguments) -> Outcome:
+    runtime.require_tensorflow()
+    from tfrl.training.session import Training
+
+    return _follow(Training.resume(**arguments))
+
+
+def run_eval(arguments: Arguments) -> Outcome:
+    from tfrl import api
+
+    result = api.evaluate(**arguments).to_json()
+    return result, _scores(result)
+
+
+def run_export(arguments: Arguments) -> Outcome:
+    from tfrl import api
+
+    path = api.export(**arguments)
+    result = {"path": str(path), "version": int(path.name)}
+    return result, f"Exported version {path.name} to {path}."
+
+
+def run_serve(arguments: Arguments) -> Outcome:
+    runtime.require_tensorflow()
+    from tfrl.serving.server import serve
+
+    stop, received = threading.Event(), []
+
+    def drain(number: int, frame: Any) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+        # From another thread: this one may be inside the event's own lock.
+        threading.Thread(target=stop.set).start()
+
+    options = validate(commands.ServeOptions, arguments)
+    previous = {number: signal.signal(number, drain) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        serve(Path(arguments["folder"]).expanduser(), options, stop)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    if received == [signal.SIGINT]:
+        raise KeyboardInterrupt
+    return {}, ""
+
+
+def run_play(arguments: Arguments) -> Outcome:
+    from tfrl.playing import play_served
+
+    connection = validate(commands.ConnectionOptions, arguments)
+    result = play_served(connection, validate(commands.EpisodeOptions, arguments))
+    latency = result["latency_ms"]
+    return result, (
+        f"{_scores(result)}\nServed by {result['model']} version {result['version']}; "
+        f"latency {latency['p50']:.2f} ms (p50), {latency['p99']:.2f} ms (p99)."
+    )
+
+
+def run_demo(arguments: Arguments) -> Outcome:
+    runtime.require_tensorflow()
+    from tfrl.cli.demo import demo
+
+    return demo(validate(commands.DemoOptions, arguments))
+
+
+def run_actor(arguments: Arguments) -> Outcome:
+    runtime.require_tensorflow()
+    require("pymongo", "An actor", "mongo")
+    require("lz4", "An actor", "mongo")
+    from tfrl.distributed.actor import act_for_store
+
+    result = act_for_store(validate(commands.ActorOptions, arguments))
+    return result, f"Sent {result['batches']:,} batches, {result['steps']:,} steps."
+
+
+def run_compare(arguments: Arguments) -> Outcome:
+    runtime.require_tensorflow()
+    from tfrl.comparing.report import compare
+
+    paths = [Path(run).expanduser() for run in arguments["runs"]]
+    return compare(paths, validate(commands.CompareOptions, arguments))
+
+
+def run_presets(arguments: Arguments) -> Outcome:
+    if "name" in arguments:
+        preset = named_preset(arguments["name"])
+        values = {"agent": preset.agent, **preset.options}
+        return vars(preset), f"# {preset.description}\n{tomli_w.dumps(values)}".rstrip()
+    presets = all_presets().values()
+    lines = [f"{each.name:<28}{each.description}" for each in presets]
+    return {"presets": [vars(each) for each in presets]}, "\n".join(lines)
+
+
+def _follow(training: Any) -> Outcome:
+    from tfrl.cli.progress import follow
+
+    end = follow(training)
+    score = "no episode ended"
+    if end.mean_return is not None:
+        score = f"mean return of the last {min(20, end.episodes)} episodes {end.mean_return:.1f}"
+    score += "" if end.eval_return is None else f", final evaluation {end.eval_return:.1f}"
+    speed = f" ({end.steps_per_second:,.0f} steps/s)" if end.steps_per_second else ""
+    text = f"{end.steps:,} steps in {end.seconds:.0f} s{speed}; {score}.\nThe run is in {end.run_dir}"
+    return end.to_json(), text
+
+
+def _scores(result: dict[str, Any]) -> str:
+    returns = result["returns"]
+    return (
+        f"{result['env']}: mean return {result['mean_return']:.1f} over {len(returns)} episodes "
+        f"(from {min(returns):.1f} to {max(returns):.1f}, seed {result['seed']})."
+    )

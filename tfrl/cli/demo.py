@@ -1,0 +1,78 @@
+"""`tfrl demo`: the other commands, one after another, on Pong."""
+
+import logging
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from tfrl.cli import commands
+from tfrl.config.commands import DemoOptions
+from tfrl.errors import RunError
+
+log = logging.getLogger(__name__)
+
+ENV = "PongNoFrameskip-v4"
+TARGET = 18
+GAMES = 5
+
+
+def shipped_model() -> Path:
+    """Inside the package in a wheel; beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    return next(x for x in (package / "models/pong", package.parent / "models/pong") if x.is_dir())
+
+
+def demo(options: DemoOptions) -> commands.Outcome:
+    given = options.model_dump(exclude_none=True, exclude={"pretrained"})
+    trained = exported = None
+    if options.pretrained:
+        folder = Path(options.run_dir or f"runs/{datetime.now():%Y%m%d-%H%M%S}-demo")
+        model, games = shipped_model(), 1
+        log.info("Serving the shipped model, trained on ALE/Pong-v5, which has sticky actions.")
+    else:
+        log.info("1/3 Training PPO from pixels until the mean of the last 20 games is %d.", TARGET)
+        trained, text = commands.run_train({"agent": "ppo", "env": ENV, "stop_at": TARGET, **given})
+        log.info("%s\n2/3 Exporting.", text)
+        folder = Path(trained["run_dir"])
+        model, games = folder / "export" / "pong", GAMES
+        exported, text = commands.run_export({"run": folder, "to": model})
+        log.info("%s\n3/3 Serving, and playing %d games over gRPC.", text, games)
+
+    video = folder / "pong.mp4"
+    with _server(model) as address:
+        settings = {"server": address, "episodes": games, "games": games, "seed": options.seed}
+        played, text = commands.run_play(settings | {"video": str(video)})
+    lines = [text, f"The first game is in {video}"]
+    if trained:
+        lines += [f"{ENV} has no sticky actions, so an agent can win by repeating one rally."]
+    steps = [f'tensorboard --logdir "{folder}"'] if trained else ["tfrl demo"]
+    steps += [
+        f'tfrl serve "{model}"    # then, in another terminal: tfrl play --render',
+        "tfrl train ppo ALE/Pong-v5    # sticky actions: it has to learn the whole game",
+        "tfrl train sac Pendulum-v1",
+    ]
+    lines += ["", "Try next:", *(f"  {step}" for step in steps)]
+    result: dict[str, Any] = {"train": trained, "export": exported, "play": played}
+    return result | {"video": str(video)}, "\n".join(lines)
+
+
+@contextmanager
+def _server(model: Path) -> Iterator[str]:
+    """Run `tfrl serve` on a free port, and yield its address."""
+    command = [sys.executable, "-m", "tfrl", "serve", str(model), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as process:
+        try:
+            assert process.stderr is not None
+            said = []
+            for line in process.stderr:
+                if line.startswith("Serving "):
+                    yield line.split()[-1]
+                    return
+                said.append(line)
+            raise RunError(f"The server did not start:\n{''.join(said)}")
+        finally:
+            process.terminate()

@@ -1,0 +1,64 @@
+"""The entry point: dispatch, messages and exit statuses."""
+
+import contextlib
+import io
+import json
+import logging
+import os
+import sys
+import traceback
+from typing import NoReturn
+
+from tfrl.cli.parser import parse
+from tfrl.errors import InputError, RunError, UserCodeError
+
+
+class _Messages(logging.Handler):
+    """Looks up stderr each time, so that messages appear above a live progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def main(argv: list[str]) -> int:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    logger, handler = logging.getLogger("tfrl"), _Messages()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        command, arguments = parse(argv)
+        as_json = arguments.pop("json", False)
+        # An environment that prints must not spoil the one JSON object.
+        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+            from tfrl.cli import commands
+
+            result, text = getattr(commands, f"run_{command}")(arguments)
+        if as_json or text:
+            print(json.dumps(result) if as_json else text)
+        return 0
+    except (InputError, RunError, OSError) as error:
+        if isinstance(error, UserCodeError):
+            traceback.print_exception(error.__cause__)
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)
+        logger.propagate = True
+
+
+def run() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # Any name prints on any console.
+    status = main(sys.argv[1:])
+    if status == 130:
+        # Everything is saved or given up by now, and no stuck thread may delay the exit.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

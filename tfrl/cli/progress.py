@@ -1,0 +1,58 @@
+"""A progress bar on a terminal, and plain lines anywhere else."""
+
+import sys
+import time
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from rich import progress as rich
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from tfrl.training.session import Progress, Training
+
+_SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_FRAMES = 0.25
+
+
+def follow(training: "Training") -> "Progress":
+    """Train to the end, showing progress."""
+    on_terminal = sys.stderr.isatty()
+    bar = rich.Progress(
+        rich.BarColumn(bar_width=None),
+        rich.TextColumn("{task.description}", markup=False),
+        console=Console(stderr=True, soft_wrap=True),
+        auto_refresh=False,
+        disable=not on_terminal,
+        transient=True,
+        expand=True,
+    )
+    pause = _SECONDS_BETWEEN_FRAMES if on_terminal else _SECONDS_BETWEEN_LINES
+    evaluated = None
+    with training:
+        task, due = bar.add_task("Compiling..."), 0.0
+        if on_terminal:
+            bar.start()
+        try:
+            for progress in training:
+                evaluated = evaluated if progress.eval_return is None else progress.eval_return
+                if time.monotonic() >= due:
+                    due, line = time.monotonic() + pause, _line(progress, evaluated)
+                    done, total = progress.steps, progress.total_steps
+                    bar.update(task, completed=done, total=total, description=line, refresh=True)
+                    if not on_terminal:
+                        print(line, file=sys.stderr, flush=True)
+        finally:
+            if on_terminal:
+                bar.stop()
+    return training.progress
+
+
+def _line(progress: "Progress", evaluated: float | None) -> str:
+    parts = [f"{progress.steps:,}/{progress.total_steps:,}"]
+    parts += ["return -" if progress.mean_return is None else f"return {progress.mean_return:.1f}"]
+    parts += [] if evaluated is None else [f"eval {evaluated:.1f}"]
+    if speed := progress.steps_per_second:
+        left = timedelta(seconds=round(max(0, progress.total_steps - progress.steps) / speed))
+        parts += [f"{speed:,.0f} steps/s", f"{left} left"]
+    return "  ".join(parts)

@@ -1,0 +1,1 @@
+"""Options, their validation, config files and presets."""

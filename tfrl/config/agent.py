@@ -1,0 +1,154 @@
+"""The options that agents share. An agent gives each of these its own default."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from tfrl import names
+from tfrl.config.options import (
+    Count,
+    Fraction,
+    NonNegative,
+    Options,
+    Positive,
+    PositiveCount,
+    Sizes,
+    option,
+)
+from tfrl.core import EnvSpec, Leaf
+from tfrl.errors import InputError, suggest
+
+NETWORKS = ("auto", "mlp", "nature-cnn", "small-cnn", "karpathy-cnn")
+NATURE_CNN_LEAST_SIDE = 36
+
+
+def _network(value: Any) -> str:
+    name = names.name_of(value)
+    if ":" in name:
+        return name
+    name = name.lower().replace("_", "-")
+    if name not in NETWORKS:
+        raise ValueError(f"should be {', '.join(NETWORKS)} or module:Class.{suggest(name, NETWORKS)}")
+    return name
+
+
+Schedule = Literal["constant", "linear"]
+NumEnvs = Annotated[PositiveCount, Field(description="Environments stepped together.")]
+RolloutSteps = Annotated[PositiveCount, Field(description="Steps per environment between updates.")]
+BatchSize = Annotated[PositiveCount, Field(description="Samples per gradient step.")]
+LearningRate = Annotated[Positive, Field(description="The optimiser's step size.")]
+Optimizer = Annotated[Literal["adam", "rmsprop"], Field(description="The optimiser.")]
+OptimizerEpsilon = Annotated[Positive, Field(description="Added to the optimiser's denominator.")]
+MaxGradNorm = Annotated[NonNegative, Field(description="Clip the gradient's norm; 0: do not.")]
+Hidden = Annotated[
+    Sizes | None,
+    Field(description="Dense layer sizes, such as 64,64. By default they suit the network."),
+]
+Activation = Annotated[
+    Literal["tanh", "relu", "elu", "gelu", "selu", "silu", "leaky-relu", "sigmoid", "softplus"],
+    Field(description="Of the dense layers of an MLP. Convolutional networks use relu throughout."),
+]
+Initializer = Annotated[
+    Literal["orthogonal", "uniform"],
+    Field(description="orthogonal, or uniform within 1/sqrt(inputs)."),
+]
+GaeLambda = Annotated[Fraction, Field(description="0 trusts the critic; 1 trusts the rewards.")]
+EntropyWeight = Annotated[NonNegative, Field(description="Weight of the entropy bonus.")]
+ValueWeight = Annotated[NonNegative, Field(description="Weight of the critic's loss.")]
+NormalizeAdvantages = Annotated[bool, Field(description="Standardise advantages in each batch.")]
+SharedNetwork = Annotated[
+    bool | None, Field(description="One torso for actor and critic. By default, only for pictures.")
+]
+InitialLogStd = Annotated[
+    float, Field(description="Of continuous actions, whose bounds are scaled to -1 and 1.")
+]
+ChunkSize = Annotated[
+    PositiveCount, Field(description="Samples per pass when summing a gradient. Bounds memory only.")
+]
+UpdatesPerStep = Annotated[Positive, Field(description="Gradient steps per environment step.")]
+WarmupSteps = Annotated[Count, Field(description="Random steps before learning begins.")]
+ReplaySize = Annotated[PositiveCount, Field(description="Transitions that replay keeps.")]
+NStep = Annotated[PositiveCount, Field(le=100, description="Rewards summed before bootstrapping.")]
+Tau = Annotated[
+    Positive, Field(le=1, description="How far the target network moves at a time; 1 is a copy.")
+]
+
+
+class AgentOptions(Options):
+    """What every agent takes. Subclass it to declare the options of a new algorithm."""
+
+    num_envs: NumEnvs = 8
+    gamma: Fraction = option(0.99, "The discount.")
+    learning_rate: LearningRate = 3e-4
+    learning_rate_schedule: Schedule = option("constant", "linear falls to zero at --steps.")
+    optimizer: Optimizer = "adam"
+    optimizer_epsilon: OptimizerEpsilon = 1e-5
+    rmsprop_decay: Fraction = option(0.99, "Decay of RMSprop's mean squared gradient.")
+    rmsprop_momentum: Fraction = option(0.0, "RMSprop's momentum.")
+    max_grad_norm: MaxGradNorm = 0.5
+    network: Annotated[str, BeforeValidator(_network)] = option(
+        "auto", f"{', '.join(NETWORKS)}, or the module:Class of a Keras layer or model."
+    )
+    hidden: Hidden = None
+    activation: Activation = "tanh"
+    layer_norm: bool = option(False, "Normalise each dense layer before its activation.")
+    initializer: Initializer = "orthogonal"
+    input_scale: Positive = option(1.0, "Multiplies the input. Sparse pictures need more than 1.")
+    frame_difference: bool = option(False, "See only the newest frame minus the one before.")
+    normalize_observations: bool = option(
+        False, "Standardise Box observations (not pictures) with running statistics."
+    )
+    normalize_rewards: bool = option(
+        False, "Divide rewards by the running deviation of the discounted return."
+    )
+    clip_rewards: bool = option(False, "Learn from rewards clipped to -1 and 1.")
+    end_at_reward: bool = option(False, "End the return at every reward, as at a point in Pong.")
+    end_at_life_loss: bool = option(False, "End the return at a lost Atari life. The game goes on.")
+
+    @property
+    def whole_episodes(self) -> bool:
+        """Whether the agent asks for whole episodes, so that environments must be able to pause."""
+        return False
+
+    def check(self, spec: EnvSpec) -> None:
+        """Refuse spaces that these options cannot learn."""
+        if self.frame_difference and spec.frame_stack < 2:
+            raise InputError("--frame-difference needs stacked Atari frames. Leave it out.")
+        pictures = [leaf for leaf in spec.observations if self.convolutions_for(leaf)]
+        if self.network.endswith("-cnn") and ":" not in self.network and not pictures:
+            raise InputError(
+                f"--network {self.network} needs pictures, and this environment has "
+                f"{spec.summary()}. Use --network mlp."
+            )
+        for leaf in pictures:
+            if self.network == "nature-cnn" and _shorter_side(leaf) < NATURE_CNN_LEAST_SIDE:
+                raise InputError(
+                    f"--network nature-cnn needs {NATURE_CNN_LEAST_SIDE} pixels a side or more, "
+                    f"not {leaf.shape}. Use --network small-cnn."
+                )
+
+    def memory_needed(self, spec: EnvSpec) -> tuple[int, str]:
+        """Bytes of experience held at once, and the flags that reduce them."""
+        steps = getattr(self, "rollout_steps", None) or 1
+        # The collector's list, the stacked rollout and TensorFlow's copy exist together.
+        size = 3 * self.num_envs * steps * (spec.observation_bytes + 32)
+        return size, "--rollout-steps or --num-envs"
+
+    def convolutions_for(self, leaf: Leaf) -> str | None:
+        """Which built-in convolutional network, if any, reads this leaf."""
+        if self.network == "auto" and leaf.is_pixels:
+            return "nature-cnn" if _shorter_side(leaf) >= NATURE_CNN_LEAST_SIDE else "small-cnn"
+        is_grid = leaf.kind == "box" and len(leaf.shape) in (2, 3)
+        return self.network if is_grid and self.network in NETWORKS[2:] else None
+
+    def is_dense(self, spec: EnvSpec) -> bool:
+        """Whether the network is known to hold nothing but dense layers."""
+        return ":" not in self.network and not any(map(self.convolutions_for, spec.observations))
+
+
+def is_channels_first(leaf: Leaf) -> bool:
+    return len(leaf.shape) == 3 and leaf.shape[0] <= 4 < leaf.shape[-1]
+
+
+def _shorter_side(leaf: Leaf) -> int:
+    return min(leaf.shape[1:] if is_channels_first(leaf) else leaf.shape[:2])

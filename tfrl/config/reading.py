@@ -1,0 +1,55 @@
+"""Reading TOML as people save it."""
+
+import codecs
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tfrl.errors import InputError
+
+_BYTE_ORDER_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+
+
+def read_options(path: Path) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from None
+    try:
+        text = data.decode(_encoding(data))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is in an unknown encoding. Save it as UTF-8.") from None
+    try:
+        values = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f'{path} is not valid TOML: {error}. Write lines such as agent = "ppo" or '
+            "steps = 1e6, with Windows paths in 'single quotes'."
+        ) from None
+    return canonical_keys(values, str(path))
+
+
+def canonical_keys(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    """Accept dashes and capitals in option names."""
+    canonical: dict[str, Any] = {}
+    for key, value in values.items():
+        name = key.strip().lstrip("-").lower().replace("-", "_")
+        if name in canonical:
+            raise InputError(f"{origin} sets {name} twice. Keep one.")
+        canonical[name] = value
+    return canonical
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return encoding
+    if b"\0" in data[:2]:
+        return "utf-16-le" if data[0] else "utf-16-be"
+    return "utf-8-sig"

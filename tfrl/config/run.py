@@ -1,0 +1,140 @@
+"""The options of a run that do not depend on the agent."""
+
+import json
+import tomllib
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tfrl import names
+from tfrl.config.options import Count, Options, Positive, PositiveCount, option
+
+FIXED_AT_START = ("seed", "init_from")
+"""The run options that a resume cannot change."""
+
+
+def parse_env_args(value: Any) -> Any:
+    """Read KEY=VALUE pairs. A value is TOML if it can be, and text otherwise."""
+    if not isinstance(value, str | list | tuple):
+        return value
+    args = {}
+    for pair in [value] if isinstance(value, str) else value:
+        key, equals, text = str(pair).partition("=")
+        if not equals or not key:
+            raise ValueError("should be KEY=VALUE")
+        literal = text.lower() if text in ("True", "False") else text
+        try:
+            parsed = tomllib.loads(f"value = {literal}")["value"]
+            json.dumps(parsed)  # Dates do not survive JSON, so they stay text.
+        except (tomllib.TOMLDecodeError, TypeError):
+            parsed = text
+        args[key.strip()] = parsed
+    return args
+
+
+def _storable(args: Any) -> Any:
+    def check(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: check(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [check(item) for item in value]
+        if not isinstance(value, str | int | float):
+            raise ValueError("can hold only text, numbers and lists. Use a factory for the rest")
+        return value
+
+    return check(parse_env_args(args))
+
+
+def _names(value: Any) -> list[str]:
+    return [names.name_of(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+
+EnvArgs = Annotated[
+    dict[str, Any],
+    BeforeValidator(_storable),
+    Field(description="KEY=VALUE for the environment's constructor; repeatable."),
+]
+Wrappers = Annotated[
+    list[str],
+    BeforeValidator(_names),
+    Field(description="module:Name of a Gymnasium wrapper, innermost first; repeatable."),
+]
+
+
+class EnvOptions(Options):
+    """Environment"""
+
+    env_arg: EnvArgs = {}
+    wrapper: Wrappers = []
+    max_episode_steps: PositiveCount | None = option(
+        None, "A time limit, in place of the environment's own."
+    )
+    frames: Literal["standard", "pong-court", "karpathy-binary", "karpathy-grey"] = option(
+        "standard", "Atari preprocessing. standard is 84x84x4; the others are for Pong only."
+    )
+
+
+class RunOptions(Options):
+    """Run"""
+
+    steps: PositiveCount = option(
+        200_000, "Total agent steps over all environments. The last rollout is finished."
+    )
+    seed: Count | None = option(None, "Without it, one is drawn and recorded.")
+    stop_at: float | None = option(
+        None, "Stop once the mean return of the last 20 training episodes reaches this."
+    )
+    init_from: str | None = option(None, "Start from the weights of this run.")
+    checkpoint_every: Count = option(50_000, "Steps between checkpoints; 0: first and last only.")
+    keep_checkpoints: Annotated[PositiveCount, Field(ge=2)] = option(
+        2, "How many checkpoints to keep, besides the best."
+    )
+    save_replay: bool = option(True, "Put the replay memory in checkpoints.")
+    eval_every: Count = option(25_000, "Steps between evaluations; 0 turns them off.")
+    eval_episodes: PositiveCount = option(10, "Greedy episodes in each evaluation.")
+    log_every: PositiveCount | None = option(
+        None, "Steps between logged points. By default a hundredth of the run, 10,000 at most."
+    )
+    media: bool = option(True, "Log pictures, histograms and the graph to TensorBoard.")
+    video_every: Count = option(0, "Steps between episodes recorded to videos/; 0: never.")
+    watch_every: Count = option(0, "Steps between episodes shown in a window; 0: never.")
+    publish_to: str | None = option(
+        None, "Export each new best policy as the next version in this folder."
+    )
+    keep_versions: PositiveCount = option(3, "How many of its published versions a run keeps.")
+    threads: Annotated[PositiveCount, Field(le=1024)] | None = option(
+        None, "CPU threads. By default, chosen from the network and the machine."
+    )
+    device: Literal["cpu", "gpu"] | None = option(
+        None, "By default a GPU for convolutional networks, if there is one, and else the CPU."
+    )
+    gpu_memory_fraction: Annotated[Positive, Field(le=1)] | None = option(
+        None, "Cap GPU memory at this share. Without it, memory grows as needed."
+    )
+    eager: bool = option(False, "Compile no graphs, so that a debugger can step through an update.")
+    xla: bool | None = option(
+        None, "Compile updates with XLA. By default on, except for convolutions on a CPU."
+    )
+    overlap: bool = option(
+        False, "Collect the next rollout while learning from this one, with weights one update old."
+    )
+    workers: Count = option(0, "Collect on this many Ray workers, each with --num-envs of its own.")
+    ray: str | None = option(None, "Address of a Ray cluster to join, in place of a local Ray.")
+    store: str | None = option(
+        None, "Learn from actors through this MongoDB URI. TFRL_STORE works too."
+    )
+    study: str = option("default", "Keeps runs in one database apart.")
+    queue_size: PositiveCount = option(4, "Batches that the store holds before actors wait.")
+    max_lag: Count = option(8, "On-policy agents drop batches more than this many updates old.")
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.store and (self.workers or self.ray):
+            raise ValueError("--store (or TFRL_STORE) cannot be used with --workers or --ray.")
+        if self.publish_to and not self.eval_every:
+            raise ValueError("--publish-to needs evaluation to find the best. Set --eval-every.")
+        if self.eager and self.xla:
+            raise ValueError("--eager and --xla contradict each other. Drop one.")
+        if self.gpu_memory_fraction and self.device == "cpu":
+            raise ValueError("--gpu-memory-fraction means nothing with --device cpu. Drop one.")
+        return self

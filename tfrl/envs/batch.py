@@ -1,0 +1,38 @@
+"""What a batch of environments looks like to the rest of tfrl."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from tfrl.core import EnvSpec, Observations
+
+
+class Step(NamedTuple):
+    """The result of one step of every environment. An ended episode restarts in the same step."""
+
+    observations: Observations
+    """For an environment that has just ended, the first observation of its next episode."""
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    last_observations: dict[int, Observations]
+    """The true last observation of each environment that ended, by its index."""
+    life_lost: np.ndarray | None = None
+
+
+class EnvBatch(Protocol):
+    spec: EnvSpec
+    size: int
+    frames_per_second: float
+
+    def reset(self, seeds: np.ndarray) -> Observations: ...
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        """Step the `active` environments (default: all). The others keep their observation."""
+        ...
+
+    def render(self) -> np.ndarray:
+        """A colour picture of the first environment."""
+        ...
+
+    def close(self) -> None: ...

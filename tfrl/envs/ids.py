@@ -1,0 +1,50 @@
+"""Finding out what an environment id means, and explaining the ones that mean nothing."""
+
+import re
+from collections.abc import Callable
+
+import ale_py
+import gymnasium
+from gymnasium.envs.registration import EnvSpec as Registration
+
+from tfrl import names
+from tfrl.errors import InputError, suggest
+
+gymnasium.register_envs(ale_py)
+
+
+def look_up(env_id: str) -> Registration | Callable[..., gymnasium.Env]:
+    """Return the registration of an `Id` or `module:Id`, or the function of a `module:factory`."""
+    module, _, name = env_id.rpartition(":")
+    if module:
+        if not names.is_importable(env_id) or hasattr(names.import_module(module), name):
+            factory: Callable[..., gymnasium.Env] = names.resolve(env_id)
+            return factory
+    if name in gymnasium.registry:
+        registration = gymnasium.registry[name]
+        is_retired_mujoco = "mujoco_py" in getattr(registration.entry_point, "__name__", "")
+        if not is_retired_mujoco:
+            return registration
+    raise InputError(f"There is no environment '{name}'.{_remedy(name)}")
+
+
+def is_atari(found: object) -> bool:
+    return isinstance(found, Registration) and found.entry_point == "ale_py.env:AtariEnv"
+
+
+def family(env_id: str) -> str | None:
+    """The group of ids that one preset can serve: "atari" or "mujoco"."""
+    found = gymnasium.registry.get(env_id)
+    if found and str(found.entry_point).startswith("gymnasium.envs.mujoco."):
+        return "mujoco"
+    return "atari" if is_atari(found) else None
+
+
+def _remedy(name: str) -> str:
+    stem = re.sub(r"-v\d+$", "", name)
+    game = re.sub(r"(-ram)?(Deterministic|NoFrameskip)?$", "", stem)
+    for candidate in (f"ALE/{game}", stem):
+        versions = [r for r in gymnasium.registry.values() if r.id.startswith(f"{candidate}-v")]
+        if versions:
+            return f" Use {max(versions, key=lambda r: r.version or 0).id}."
+    return suggest(name, gymnasium.registry) or " Name your own as module:Id or module:factory."

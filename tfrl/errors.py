@@ -1,0 +1,44 @@
+"""The errors that tfrl explains in one message."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """What was asked cannot work. The command line exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """The work failed. The command line exits with status 1."""
+
+
+class UserCodeError(RunError):
+    """The user's own code raised; the exception and its traceback are the `__cause__`."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return " Did you mean X?" for the nearest choice, or nothing if none is near."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.6)
+    return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def require(module: str, purpose: str, extra: str) -> None:
+    """Refuse early when an optional dependency is missing."""
+    if importlib.util.find_spec(module) is None:
+        raise InputError(
+            f"{purpose} needs the package '{module}'. Install the '{extra}' extra, "
+            f"or run: pip install {module}"
+        )
+
+
+def check_format(found: object, supported: int, what: str) -> None:
+    """Refuse stored data that this release cannot read."""
+    if not isinstance(found, int):
+        raise InputError(f"{what} has no format version, so tfrl did not write it.")
+    if found > supported:
+        raise InputError(
+            f"{what} has format version {found}, and this tfrl reads up to {supported}. "
+            "Upgrade tfrl."
+        )

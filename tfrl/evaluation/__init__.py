@@ -1,0 +1,1 @@
+"""Playing any policy, recording it, and comparing runs."""

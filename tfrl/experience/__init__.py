@@ -1,0 +1,1 @@
+"""Rollouts, the collector that makes them and the replay that keeps them."""

@@ -1,0 +1,144 @@
+"""Stepping environments with a policy. Every source of experience runs this one collector."""
+
+import secrets
+from typing import Protocol
+
+import numpy as np
+
+from tfrl.core import Observations
+from tfrl.envs.batch import EnvBatch, Step
+from tfrl.errors import RunError
+from tfrl.experience.rollout import Request, Rollout
+from tfrl.seeds import environment_seeds
+
+LONGEST_WHOLE_EPISODE = 100_000
+
+
+class Behaviour(Protocol):
+    """The exploring side of a policy."""
+
+    noise_size: int
+
+    def explore(self, observations: Observations, noise: np.ndarray) -> list[np.ndarray]:
+        """Return the environment's actions, the policy's actions and their log-probabilities."""
+        ...
+
+
+class Collector:
+    def __init__(self, envs: EnvBatch, behaviour: Behaviour, rng: np.random.Generator) -> None:
+        self._envs = envs
+        self._behaviour = behaviour
+        self._rng = rng
+        self._observations = envs.reset(environment_seeds(rng, envs.size))
+        # Not from the seed: a restarted worker must not pass for the one it replaces.
+        self._streams = secrets.randbits(62) + np.arange(envs.size)
+        self._sequence = np.zeros(envs.size, np.int64)
+        self._returns = np.zeros(envs.size)
+        self._lengths = np.zeros(envs.size, np.int64)
+        self._closed = False
+
+    def collect(self, request: Request) -> Rollout:
+        size = self._envs.size
+        pacer = _EpisodePacer(request, size) if request.whole_episodes else None
+        first_observations = self._observations
+        steps: list[Step] = []
+        actions, log_probs, masks = [], [], []
+        while pacer.active.any() if pacer else len(steps) < request.steps:
+            if self._closed:
+                raise RunError("The collector was closed.")
+            noise = self._rng.random((size, self._behaviour.noise_size), np.float32)
+            env_action, action, log_prob = self._behaviour.explore(self._observations, noise)
+            if action.dtype.kind == "f" and not np.isfinite(action).all():
+                raise RunError("The policy chose a NaN or infinite action. Lower --learning-rate.")
+            step = self._envs.step(env_action, pacer.active if pacer else None)
+            self._observations = step.observations
+            steps.append(step)
+            actions.append(action)
+            log_probs.append(log_prob)
+            if pacer:
+                masks.append(pacer.active)
+                pacer.advance(step)
+
+        mask = np.array(masks) if pacer else np.ones((len(steps), size), bool)
+        rewards = np.array([step.rewards for step in steps])
+        terminated = np.array([step.terminated for step in steps])
+        truncated = np.array([step.truncated for step in steps])
+        returns, lengths = self._finish_episodes(rewards, terminated | truncated, mask)
+        last = [each for step in steps for _, each in sorted(step.last_observations.items())]
+        has_lives = steps[0].life_lost is not None
+        sequence, self._sequence = self._sequence, self._sequence + mask.sum(axis=0)
+        return Rollout(
+            observations={
+                name: np.array([first, *(step.observations[name] for step in steps)])
+                for name, first in first_observations.items()
+            },
+            actions=np.array(actions),
+            log_probs=np.array(log_probs),
+            rewards=rewards.astype(np.float32),
+            terminated=terminated,
+            truncated=truncated,
+            life_lost=np.array([s.life_lost for s in steps]) if has_lives else np.zeros_like(mask),
+            mask=mask,
+            last_observations={
+                name: np.array([each[name] for each in last]) if last else first[:0]
+                for name, first in first_observations.items()
+            },
+            episode_returns=returns,
+            episode_lengths=lengths,
+            streams=self._streams,
+            sequence=sequence,
+        )
+
+    def interrupt(self) -> None:
+        """Make a `collect` in another thread give up."""
+        self._closed = True
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def _finish_episodes(
+        self, rewards: np.ndarray, ended: np.ndarray, mask: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        returns, lengths = [], []
+        starts = np.zeros(self._envs.size, np.int64)
+        for time, env in zip(*np.nonzero(ended), strict=True):
+            returns.append(self._returns[env] + rewards[starts[env] : time + 1, env].sum())
+            lengths.append(self._lengths[env] + time + 1 - starts[env])
+            self._returns[env], self._lengths[env], starts[env] = 0, 0, time + 1
+        unfinished = mask & (np.arange(len(mask))[:, None] >= starts)
+        self._returns += (rewards * unfinished).sum(axis=0)
+        self._lengths += unfinished.sum(axis=0)
+        return np.array(returns, np.float64), np.array(lengths, np.int64)
+
+
+class _EpisodePacer:
+    """Pauses each environment at an episode's end once the batch is big enough.
+
+    Every episode that starts is played out, so short ones are not favoured and no step is wasted.
+    """
+
+    def __init__(self, request: Request, size: int) -> None:
+        self._request = request
+        self._started = min(size, request.episodes or size)
+        self._steps = 0
+        self._lengths = np.zeros(size, np.int64)
+        self.active = np.arange(size) < self._started
+
+    def advance(self, step: Step) -> None:
+        request = self._request
+        self._steps += int(self.active.sum())
+        stops = step.terminated | step.truncated
+        if request.may_stop_at_reward and not request.episodes:
+            stops = stops | (step.rewards != 0)
+        self._lengths = (self._lengths + self.active) * ~stops
+        if self._lengths.max() > LONGEST_WHOLE_EPISODE:
+            raise RunError(
+                f"An episode has not ended after {LONGEST_WHOLE_EPISODE:,} steps, and this agent "
+                "learns from whole episodes. Set --max-episode-steps, or use ppo."
+            )
+        self.active = self.active.copy()
+        for env in np.flatnonzero(stops):
+            if self._started < request.episodes or self._steps < request.steps:
+                self._started += 1
+            else:
+                self.active[env] = False

@@ -1,0 +1,112 @@
+"""What an agent asks for, and the experience that it gets."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tfrl.core import Observations
+
+
+@dataclass(frozen=True)
+class Request:
+    """How much experience an agent wants next."""
+
+    steps: int = 0
+    """Steps of each environment; with `whole_episodes`, the least number of steps in all."""
+    whole_episodes: bool = False
+    episodes: int = 0
+    """With `whole_episodes`: exactly this many episodes, in place of `steps`."""
+    may_stop_at_reward: bool = False
+    """With `whole_episodes` and `steps`: any reward ends a return, so the batch may end there."""
+    on_policy: bool = True
+    """Whether the experience must come from recent weights."""
+
+
+@dataclass
+class Rollout:
+    """T steps of N environments, time-major. It needs nothing else to be learned from."""
+
+    observations: Observations
+    """[T + 1, N, ...]: what each action was chosen on, then the observation after the last."""
+    actions: np.ndarray
+    """[T, N, A]: in the policy's own units (indices from 0, or values scaled to [-1, 1])."""
+    log_probs: np.ndarray
+    """[T, N]: of each action, under the policy that chose it."""
+    rewards: np.ndarray
+    """[T, N]: raw."""
+    terminated: np.ndarray
+    truncated: np.ndarray
+    life_lost: np.ndarray
+    mask: np.ndarray
+    """[T, N]: false for the padding after an environment has paused."""
+    last_observations: Observations
+    """[E, ...]: the true last observation of each episode that ended, in time-major order."""
+    episode_returns: np.ndarray
+    episode_lengths: np.ndarray
+    """[E]: like the returns, over the whole episode, even if it began in an earlier rollout."""
+    streams: np.ndarray
+    """[N]: identifies each environment for as long as it lives."""
+    sequence: np.ndarray
+    """[N]: steps that each stream took before this rollout, so that a gap can be noticed."""
+    policy_version: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
+
+    @property
+    def steps(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    @property
+    def ended(self) -> np.ndarray:
+        ended: np.ndarray = self.terminated | self.truncated
+        return ended
+
+    def next_observations(self) -> Observations:
+        """[T, N, ...]: what each action led to. Never the first observation of a new episode."""
+        following = {name: values[1:].copy() for name, values in self.observations.items()}
+        for name, values in following.items():
+            values[self.ended] = self.last_observations[name]
+        return following
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {}
+        for name, value in vars(self).items():
+            if isinstance(value, dict):
+                arrays.update({f"{name}/{leaf}": part for leaf, part in value.items()})
+            else:
+                arrays[name] = value
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Rollout":
+        values: dict[str, Any] = {}
+        for key, array in arrays.items():
+            name, _, leaf = key.partition("/")
+            if leaf:
+                values.setdefault(name, {})[leaf] = array
+            else:
+                values[name] = array
+        return cls(**values)
+
+
+def side_by_side(rollouts: list[Rollout]) -> Rollout:
+    """Join the rollouts of several workers into one with all their environments."""
+    length = max(len(rollout.rewards) for rollout in rollouts)
+    end_times = np.concatenate([np.nonzero(rollout.ended)[0] for rollout in rollouts])
+    time_major = np.argsort(end_times, kind="stable")
+    per_episode = {"last_observations", "episode_returns", "episode_lengths"}
+
+    def join(name: str, parts: list[np.ndarray]) -> np.ndarray:
+        if name == "policy_version":
+            return np.asarray(np.min(parts))
+        if name in per_episode:
+            return np.concatenate(parts)[time_major]
+        if name in ("streams", "sequence"):
+            return np.concatenate(parts)
+        rows = length + (name == "observations")
+        padding = [[(0, rows - len(part))] + [(0, 0)] * (part.ndim - 1) for part in parts]
+        return np.concatenate([np.pad(*pair) for pair in zip(parts, padding, strict=True)], axis=1)
+
+    arrays = [rollout.to_arrays() for rollout in rollouts]
+    return Rollout.from_arrays(
+        {key: join(key.partition("/")[0], [each[key] for each in arrays]) for key in arrays[0]}
+    )

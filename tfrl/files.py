@@ -1,0 +1,38 @@
+"""Files and folders that appear whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+STAGING_PREFIX = ".partial-"
+
+
+@contextmanager
+def atomically(target: Path) -> Iterator[Path]:
+    """Yield a path to write a file or folder to, and rename it to `target` on success."""
+    staging = target.with_name(f"{STAGING_PREFIX}{uuid.uuid4().hex[:8]}{target.suffix}")
+    try:
+        yield staging
+        flush_to_disk(staging)
+        os.replace(staging, target)
+    finally:
+        if staging.is_dir():
+            shutil.rmtree(staging, ignore_errors=True)
+        elif staging.exists():
+            staging.unlink()
+
+
+def write_text(target: Path, text: str) -> None:
+    with atomically(target) as staging:
+        staging.write_text(text, encoding="utf-8")
+
+
+def flush_to_disk(root: Path) -> None:
+    """Without this, a power cut after a rename can leave the new name on empty contents."""
+    for path in root.rglob("*") if root.is_dir() else [root]:
+        if path.is_file():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())

@@ -1,0 +1,1 @@
+"""Keras models, action distributions and graph compilation."""

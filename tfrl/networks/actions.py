@@ -1,0 +1,92 @@
+"""Action spaces as tensors: choosing an action, and writing it as the environment takes it.
+
+Inside tfrl an action is a row [A]: indices from 0, or values with finite bounds scaled to
+[-1, 1]. Randomness comes in as uniform noise, so no graph holds random state. Exported graphs
+are made from this module, which is why it does not use TensorFlow Probability.
+"""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from tfrl.core import Leaf
+
+_IMPOSSIBLE = -1e9
+_NOISE_MARGIN = 1e-7
+
+
+def _open_interval(noise: tf.Tensor) -> tf.Tensor:
+    return tf.clip_by_value(noise, _NOISE_MARGIN, 1 - _NOISE_MARGIN)
+
+
+def standard_normal(noise: tf.Tensor) -> tf.Tensor:
+    return tf.math.ndtri(_open_interval(noise))
+
+
+class DiscreteActions:
+    """Discrete, MultiDiscrete and MultiBinary: one choice for each element."""
+
+    def __init__(self, leaf: Leaf) -> None:
+        self._leaf = leaf
+        self.choices = leaf.choices()
+        self.width = sum(self.choices)
+        self.combinations = math.prod(self.choices)
+        self.possible = np.arange(max(self.choices)) < np.array(self.choices)[:, None]
+
+    def table(self, flat: tf.Tensor, padding: float = _IMPOSSIBLE) -> tf.Tensor:
+        """[B, total choices] to [B, A, most choices], padded where an element has fewer."""
+        if self.possible.all():
+            return tf.reshape(flat, [-1, *self.possible.shape])
+        positions = np.cumsum(self.possible).reshape(self.possible.shape) - 1
+        return tf.where(self.possible, tf.gather(flat, positions, axis=1), padding)
+
+    def best(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(logits, axis=-1, output_type=tf.int32)
+
+    def sample(self, logits: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
+        """The Gumbel-max trick, on a table of logits."""
+        gumbel = -tf.math.log(-tf.math.log(_open_interval(noise)))
+        return self.best(logits + self.table(gumbel, 0.0))
+
+    def with_uniform(self, logits: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
+        """The logits of choosing uniformly with probability `share`, and by `logits` otherwise."""
+        uniform = (self.possible / self.possible.sum(axis=1, keepdims=True)).astype(np.float32)
+        mixed = (1 - share) * tf.nn.softmax(logits) + share * uniform
+        return tf.where(self.possible, tf.math.log(mixed + 1e-30), _IMPOSSIBLE)
+
+    def from_combination(self, index: tf.Tensor) -> tf.Tensor:
+        """[B] numbering every combination of choices, to [B, A]."""
+        if len(self.choices) == 1:
+            return index[:, None]
+        return index[:, None] // self._strides() % np.array(self.choices, np.int32)
+
+    def to_combination(self, actions: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(actions * self._strides(), axis=1)
+
+    def for_environment(self, actions: tf.Tensor) -> tf.Tensor:
+        leaf = self._leaf
+        if leaf.low != [0]:
+            actions = tf.cast(actions, tf.int64) + leaf.bounds()[0].astype(np.int64)
+        return tf.reshape(tf.cast(actions, leaf.dtype), [-1, *leaf.shape])
+
+    def _strides(self) -> np.ndarray:
+        return (self.combinations // np.cumprod(self.choices)).astype(np.int32)
+
+
+class BoxActions:
+    def __init__(self, leaf: Leaf) -> None:
+        self._leaf = leaf
+        self.width = leaf.size
+
+    def for_environment(self, actions: tf.Tensor) -> tf.Tensor:
+        leaf = self._leaf
+        low, high = leaf.bounds()
+        bounded = np.isfinite(low) & np.isfinite(high)
+        start, end = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        # In float64, so that rounding cannot carry an action past a bound of any dtype.
+        values = tf.cast(actions, tf.float64) * ((end - start) / 2) + (end + start) / 2
+        if np.dtype(leaf.dtype).kind != "f":
+            values = tf.round(values)
+        values = tf.minimum(tf.maximum(values, low), high)
+        return tf.reshape(tf.cast(values, leaf.dtype), [-1, *leaf.shape])

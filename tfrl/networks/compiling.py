@@ -1,0 +1,132 @@
+"""Turning a Python function of tensors into a fast function of NumPy arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+Metrics = dict[str, Any]
+_MOST_METRICS = 16
+
+
+@dataclass
+class Compiler:
+    """How an agent's functions run: eagerly, as graphs, or as graphs compiled by XLA."""
+
+    eager: bool = False
+    xla: bool = False
+    traces: int = 0
+    """How many graphs have been traced so far."""
+
+    def update(self, function: Callable[..., Any]) -> "Compiled":
+        """For training steps. Each new input shape is a new trace, so keep shapes fixed."""
+        return Compiled(function, self, xla=self.xla, any_batch=False)
+
+    def acting(self, function: Callable[..., Any]) -> "Compiled":
+        """For the call that is made at every step, on a batch of one fixed size."""
+        return Compiled(function, self, xla=False, any_batch=False)
+
+    def forward(self, function: Callable[..., Any]) -> "Compiled":
+        """For inference. One trace serves every batch size."""
+        return Compiled(function, self, xla=False, any_batch=True)
+
+
+class Compiled:
+    """Takes nests of arrays, and returns a tuple or a dict of arrays."""
+
+    def __init__(self, function: Callable[..., Any], compiler: Compiler, xla: bool, any_batch: bool):
+        self._function = function
+        self._compiler = compiler
+        self._xla = xla
+        self._any_batch = any_batch
+        self._traces: dict[Any, _Trace] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        if self._compiler.eager:
+            outputs = self._function(*tf.nest.map_structure(tf.constant, args))
+            return tf.nest.map_structure(np.asarray, outputs)
+        arrays = tf.nest.flatten(args)
+        key = None if self._any_batch else tuple(array.shape for array in arrays)
+        if key not in self._traces:
+            self._traces[key] = self._trace(args, arrays)
+            self._compiler.traces += 1
+        return self._traces[key](arrays)
+
+    def _trace(self, args: Any, arrays: list[np.ndarray]) -> "_Trace":
+        function = self._function
+
+        def of_flat_tensors(*tensors: tf.Tensor) -> Any:
+            return function(*tf.nest.pack_sequence_as(args, list(tensors)))
+
+        specs = [
+            tf.TensorSpec((None, *x.shape[1:]) if self._any_batch else x.shape, x.dtype)
+            for x in arrays
+        ]
+        graph = tf.function(of_flat_tensors, autograph=False, jit_compile=self._xla)
+        return _Trace(graph.get_concrete_function(*specs), self._xla)
+
+
+class _Trace:
+    """Calls a concrete function without binding its arguments anew.
+
+    For a small network that binding takes several times as long as the arithmetic.
+    """
+
+    def __init__(self, concrete: Any, xla: bool) -> None:
+        concrete.add_to_graph()
+        self._concrete = concrete
+        self._name = concrete.name
+        self._xla = xla
+        self._captured = list(concrete.captured_inputs)
+        self._types = [output.dtype.as_datatype_enum for output in concrete.outputs]
+        outputs = concrete.structured_outputs
+        self._keys = sorted(outputs) if isinstance(outputs, dict) else None
+
+    def __call__(self, arrays: list[np.ndarray]) -> Any:
+        if self._xla:
+            tensors = map(tf.constant, arrays)
+            outputs = self._concrete.inference_fn.call_flat(*tensors, *self._captured)
+        else:
+            outputs = tf.raw_ops.StatefulPartitionedCall(
+                args=arrays + self._captured, Tout=self._types, f=self._name
+            )
+        values = [output.numpy() for output in outputs]
+        return values if self._keys is None else dict(zip(self._keys, values, strict=True))
+
+
+def repeat(
+    step: Callable[[Any], Metrics],
+    batches: Any,
+    until: Callable[[Metrics], tf.Tensor] | None = None,
+) -> Metrics:
+    """Run `step` on each batch along the first axis, in the graph, and average what it returns.
+
+    One call for many updates is what makes small networks fast. `until` ends the loop early.
+    """
+    count = tf.nest.flatten(batches)[0].shape[0]
+    names: list[str] = []
+
+    def body(index: Any, totals: Any, stop: Any) -> tuple[Any, Any, Any]:
+        metrics = step(tf.nest.map_structure(lambda each: tf.gather(each, index), batches))
+        names[:] = metrics
+        # The loop's shapes are fixed before the step has said which metrics it has.
+        values = tf.pad(tf.stack(list(metrics.values())), [[0, _MOST_METRICS - len(names)]])
+        return index + 1, totals + values, until(metrics) if until else stop
+
+    state = (tf.constant(0), tf.zeros(_MOST_METRICS), tf.constant(False))
+    if count == 1:
+        done, totals, _ = body(*state)
+    else:
+        done, totals, _ = tf.while_loop(
+            lambda index, _, stop: (index < count) & ~stop, body, state, parallel_iterations=1
+        )
+    means = totals / tf.cast(done, tf.float32)
+    return {name: means[position] for position, name in enumerate(names)}
+
+
+def averaged(results: list[Metrics]) -> Metrics:
+    if len(results) <= 1:
+        return results[0] if results else {}
+    return {name: sum(each[name] for each in results) / len(results) for name in results[0]}

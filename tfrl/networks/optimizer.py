@@ -1,0 +1,60 @@
+"""A Keras optimiser tied to its variables, with gradient clipping."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfrl.config.agent import AgentOptions
+
+
+class Optimizer:
+    def __init__(self, options: AgentOptions, trained: list[Any]) -> None:
+        self.trained = trained
+        self._max_norm = options.max_grad_norm
+        if options.optimizer == "adam":
+            self._keras = keras.optimizers.Adam(epsilon=options.optimizer_epsilon)
+        else:
+            self._keras = keras.optimizers.RMSprop(
+                rho=options.rmsprop_decay,
+                momentum=options.rmsprop_momentum,
+                # Keras adds epsilon under the root; the option means the same for both optimisers.
+                epsilon=options.optimizer_epsilon**2,
+            )
+        self._keras.build(trained)
+
+    @property
+    def variables(self) -> list[Any]:
+        """The optimiser's own state, for checkpoints."""
+        return list(self._keras.variables)
+
+    @property
+    def iterations(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self._keras.iterations)
+
+    def set_rate(self, rate: tf.Tensor) -> None:
+        self._keras.learning_rate.assign(rate)
+
+    def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
+        zero = tf.UnconnectedGradients.ZERO
+        tensors = [variable.value for variable in self.trained]
+        gradients = tape.gradient(loss, tensors, unconnected_gradients=zero)
+        return [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+    def apply(self, gradients: list[tf.Tensor]) -> tf.Tensor:
+        """Take one step, and return the gradient's norm before clipping."""
+        norm = tf.linalg.global_norm(gradients)
+        if self._max_norm:
+            scale = self._max_norm / tf.maximum(norm, self._max_norm)
+            gradients = [gradient * scale for gradient in gradients]
+        self._keras.apply(gradients, self.trained)
+        return norm
+
+    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor) -> tf.Tensor:
+        return self.apply(self.gradients(tape, loss))
+
+
+def move_towards(targets: list[Any], sources: list[Any], tau: float) -> None:
+    """Polyak averaging; a `tau` of 1 copies."""
+    for target, source in zip(targets, sources, strict=True):
+        target.assign(source if tau == 1 else target + tau * (source - target))

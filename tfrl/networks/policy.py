@@ -1,0 +1,78 @@
+"""What every agent's policy model offers, and its NumPy face."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfrl.config.agent import AgentOptions
+from tfrl.core import EnvSpec, Observations, batch_size
+from tfrl.networks.compiling import Compiler
+from tfrl.networks.encoder import Encoder
+
+Tensors = dict[str, tf.Tensor]
+
+
+class PolicyModel(keras.Model):
+    """Everything that acting needs, and so everything that workers get and exports hold."""
+
+    noise_size: int
+
+    def __init__(self, spec: EnvSpec, options: AgentOptions) -> None:
+        super().__init__(autocast=False)
+        self.spec = spec
+        self.encoder = Encoder(spec, options)
+        # A weight, so that its schedule reaches remote workers with the other weights.
+        self.exploration = self.add_weight(shape=(), initializer="zeros", trainable=False)
+        self._exploration: float | None = None
+
+    def greedy(self, observations: Tensors) -> Tensors:
+        """The `serving_default` signature: `action`, and whatever else is worth serving."""
+        raise NotImplementedError
+
+    def sample(self, observations: Tensors, noise: tf.Tensor) -> Tensors:
+        """The `sample` signature. `noise` is uniform on [0, 1), [B, noise_size]."""
+        raise NotImplementedError
+
+    def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        """For training: the environment's action, the policy's own, and its log-probability."""
+        raise NotImplementedError
+
+    def set_exploration(self, share: float) -> None:
+        # Assigning takes longer than a step of a small environment.
+        if share != self._exploration:
+            self._exploration = share
+            self.exploration.assign(share)
+
+    def blank_observations(self) -> Observations:
+        return {x.name: np.zeros((1, *x.shape), x.dtype) for x in self.spec.observations}
+
+    def create_weights(self) -> None:
+        self(self.blank_observations())
+
+
+class LivePolicy:
+    """A `Policy`, and the collector's `Behaviour`, on a Keras model's current weights."""
+
+    def __init__(self, model: PolicyModel, compiler: Compiler, rng: np.random.Generator) -> None:
+        self.model = model
+        self.spec = model.spec
+        self.noise_size = model.noise_size
+        self._rng = rng
+        self._greedy = compiler.forward(model.greedy)
+        self.sampled = compiler.forward(model.sample)
+        self.explore = compiler.acting(model.explore)
+
+    def predict(self, observations: Any) -> dict[str, np.ndarray]:
+        """The greedy `action`, with the agent's `logits`, `q_values` or `value`."""
+        outputs: dict[str, np.ndarray] = self._greedy(self.spec.batch(observations))
+        return outputs
+
+    def act(self, observations: Any, *, sample: bool = False) -> np.ndarray:
+        if not sample:
+            return self.predict(observations)["action"]
+        leaves = self.spec.batch(observations)
+        noise = self._rng.random((batch_size(leaves), self.noise_size), np.float32)
+        actions: np.ndarray = self.sampled(leaves, noise)["action"]
+        return actions

@@ -1,0 +1,100 @@
+"""The layers between encoded observations and an agent's heads."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfrl import names
+from tfrl.config.agent import AgentOptions
+from tfrl.core import EnvSpec
+from tfrl.errors import InputError, UserCodeError
+
+_HIDDEN_AFTER = {"nature-cnn": (512,), "small-cnn": (128,), "karpathy-cnn": (200,)}
+
+
+def _initializer(options: AgentOptions, gain: float) -> Any:
+    if options.initializer == "orthogonal":
+        return keras.initializers.Orthogonal(gain)
+    return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
+
+
+def dense(options: AgentOptions, units: int, gain: float = 1.0) -> Any:
+    return keras.layers.Dense(units, kernel_initializer=_initializer(options, gain))
+
+
+def flatten(values: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(values, [-1, math.prod(values.shape[1:])])
+
+
+class Convolutions(keras.layers.Layer):
+    def __init__(self, kind: str, options: AgentOptions) -> None:
+        super().__init__()
+
+        def conv(filters: int, size: int, stride: int, padding: str) -> Any:
+            initializer = _initializer(options, math.sqrt(2))
+            return keras.layers.Conv2D(
+                filters, size, stride, padding, "channels_last", activation="relu",
+                kernel_initializer=initializer,
+            )  # fmt: skip
+
+        if kind == "nature-cnn":
+            self.stages = [conv(32, 8, 4, "valid"), conv(64, 4, 2, "valid"), conv(64, 3, 1, "valid")]
+        elif kind == "small-cnn":
+            self.stages = [conv(16, 4, 2, "same"), conv(32, 3, 2, "same")]
+        else:
+            pool = keras.layers.MaxPool2D(2, padding="same", data_format="channels_last")
+            self.stages = [conv(32, 4, 2, "same"), pool, conv(32, 4, 2, "same")]
+
+    def call(self, pictures: tf.Tensor) -> tf.Tensor:
+        for stage in self.stages:
+            pictures = stage(pictures)
+        return pictures
+
+
+class Torso(keras.Model):
+    """Reads each leaf (convolutions for pictures), joins the results, and applies dense layers."""
+
+    def __init__(
+        self, spec: EnvSpec, options: AgentOptions, mlp_hidden: tuple[int, ...] = (64, 64)
+    ) -> None:
+        super().__init__()
+        kinds = {x.name: kind for x in spec.observations if (kind := options.convolutions_for(x))}
+        self.convolutions = {name: Convolutions(kind, options) for name, kind in kinds.items()}
+        self.custom = _custom_network(options.network) if ":" in options.network else None
+        hidden = max((_HIDDEN_AFTER[kind] for kind in kinds.values()), default=mlp_hidden)
+        activation = "relu" if kinds else options.activation.replace("-", "_")
+        self._activation = keras.activations.get(activation)
+        sizes = hidden if options.hidden is None else options.hidden
+        self.hidden = [dense(options, units, math.sqrt(2)) for units in sizes]
+        self._layer_norm = options.layer_norm
+
+    def call(self, inputs: dict[str, tf.Tensor], actions: tf.Tensor | None = None) -> tf.Tensor:
+        """`actions`, for a critic that scores them, join just before the dense layers."""
+        if self.custom is not None:
+            parts = [self.custom(next(iter(inputs.values())) if len(inputs) == 1 else inputs)]
+        else:
+            parts = [
+                self.convolutions[name](values) if name in self.convolutions else values
+                for name, values in sorted(inputs.items())
+            ]
+        parts += [] if actions is None else [actions]
+        features = tf.concat([flatten(part) for part in parts], axis=1)
+        for layer in self.hidden:
+            features = layer(features)
+            if self._layer_norm:
+                features = keras.ops.layer_normalization(features, epsilon=1e-5)
+            features = self._activation(features)
+        return features
+
+
+def _custom_network(name: str) -> Any:
+    factory = names.resolve(name)
+    try:
+        network = factory()
+    except Exception as error:
+        raise UserCodeError(f"Building the network {name} failed: {error!r}") from error
+    if not isinstance(network, keras.layers.Layer):
+        raise InputError(f"--network {name} must give a Keras layer or model, not {type(network)}.")
+    return network

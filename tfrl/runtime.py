@@ -1,0 +1,104 @@
+"""Starting TensorFlow: quietly, on the right device, with the right number of threads."""
+
+import contextlib
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from tfrl.errors import InputError
+
+_started = False
+
+
+def cpu_count() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def require_tensorflow() -> None:
+    if importlib.util.find_spec("tensorflow") is None:
+        raise InputError(
+            "This needs TensorFlow, and only the tfrl client is installed. Use `tfrl play` here, "
+            "or install the full tfrl in another environment."
+        )
+
+
+def start_tensorflow(
+    threads: int | None = None, device: str | None = "cpu", gpu_memory_fraction: float | None = None
+) -> None:
+    """Import and configure TensorFlow. It can be configured once, so the first call decides."""
+    global _started
+    if not _started:
+        require_tensorflow()
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        os.environ["KERAS_BACKEND"] = "tensorflow"
+        with _held_back_stderr():
+            # RuntimeError: the program has used TensorFlow already, and its settings stand.
+            with contextlib.suppress(RuntimeError):
+                _configure(threads or cpu_count(), device, gpu_memory_fraction)
+            import tensorflow as tf
+
+            tf.constant(0)
+        _started = True
+    if device == "gpu" and not has_gpu():
+        raise InputError(
+            "TensorFlow sees no GPU. Use --device cpu, or install tensorflow[and-cuda]."
+        )
+
+
+def has_gpu() -> bool:
+    import tensorflow as tf
+
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
+def _configure(threads: int, device: str | None, gpu_memory_fraction: float | None) -> None:
+    import tensorflow as tf
+
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    # At least two, so that acting never waits behind an update that overlaps it.
+    tf.config.threading.set_inter_op_parallelism_threads(max(2, threads))
+    if device == "cpu":
+        tf.config.set_visible_devices([], "GPU")
+        return
+    for index, gpu in enumerate(tf.config.list_physical_devices("GPU")):
+        if gpu_memory_fraction is None:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        else:
+            limit = int(_gpu_megabytes(index) * gpu_memory_fraction)
+            configuration = tf.config.LogicalDeviceConfiguration(memory_limit=limit)
+            tf.config.set_logical_device_configuration(gpu, [configuration])
+
+
+def _gpu_megabytes(index: int) -> float:
+    # TensorFlow takes its limit in megabytes, and has no public way to ask for the total.
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpu = visible.split(",")[index] if visible else index
+    query = ["nvidia-smi", f"--id={gpu}", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    try:
+        return float(subprocess.run(query, capture_output=True, check=True).stdout)
+    except (OSError, subprocess.CalledProcessError, ValueError):
+        raise InputError("--gpu-memory-fraction needs nvidia-smi on the PATH.") from None
+
+
+@contextlib.contextmanager
+def _held_back_stderr() -> Iterator[None]:
+    """Hide what native code prints before it reads its log level; show it if the import fails."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held:
+        original = os.dup(2)
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            os.write(original, held.read())
+            raise
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)

@@ -1,0 +1,1 @@
+"""Exporting a policy, serving it over gRPC, and calling it."""

@@ -1,0 +1,216 @@
+"""A policy behind TF-Serving or `tfrl serve`. This module does not need TensorFlow."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import grpc
+import numpy as np
+from grpc import StatusCode
+
+from tfrl.core import EnvSpec
+from tfrl.errors import InputError, RunError
+from tfrl.serving import tensors, wire
+from tfrl.serving.description import Description, describe_inputs
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+_PASSING = (
+    StatusCode.UNAVAILABLE,
+    StatusCode.RESOURCE_EXHAUSTED,
+    StatusCode.DEADLINE_EXCEEDED,
+    StatusCode.CANCELLED,
+    StatusCode.NOT_FOUND,
+)
+
+
+class Client:
+    """Connects, waits until the model is ready, and learns its environment from it.
+
+    `timeout` is the deadline of one request. `wait` is how long to keep trying, at the start and
+    through a restart. `tls_ca` is a PEM file to trust in place of the system's roots.
+    """
+
+    def __init__(
+        self,
+        server: str = "127.0.0.1:8500",
+        model: str = "pong",
+        *,
+        version: int | None = None,
+        timeout: float = 5.0,
+        wait: float = 20.0,
+        tls: bool = False,
+        tls_ca: str | Path | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._server, self._model, self._pinned = server, model, version
+        self._timeout, self._wait = timeout, wait
+        self._rng = np.random.default_rng(seed)
+        self._latencies: deque[float] = deque(maxlen=100_000)
+        self._channel = _channel(server, tls, tls_ca)
+        self._predict: Any = self._channel.unary_unary(
+            f"/{wire.PREDICTION_SERVICE}/Predict",
+            wire.PredictRequest.SerializeToString,
+            wire.PredictResponse.FromString,
+        )
+        self._status: Any = self._channel.unary_unary(
+            f"/{wire.MODEL_SERVICE}/GetModelStatus",
+            wire.GetModelStatusRequest.SerializeToString,
+            wire.GetModelStatusResponse.FromString,
+        )
+        try:
+            self._description, self._version = self._persistently(self._describe)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def description(self) -> Description:
+        """The agent, the training step and the environment of the model."""
+        return self._description
+
+    @property
+    def spec(self) -> EnvSpec:
+        return self._description.env_spec
+
+    @property
+    def version(self) -> int:
+        """The version that answered last."""
+        return self._version
+
+    def act(self, observations: Any, *, sample: bool = False) -> np.ndarray:
+        """One action for each observation of the batch, in one request."""
+        return self._persistently(lambda: self._ask(observations, sample, ["action"]))["action"]
+
+    def predict(self, observations: Any) -> dict[str, np.ndarray]:
+        """The greedy `action`, with the agent's `logits`, `q_values` or `value`."""
+        return self._persistently(lambda: self._ask(observations, False, []))
+
+    def latency_ms(self) -> dict[str, float]:
+        """`p50` and `p99` of the answered requests, encoding and decoding included."""
+        p50, p99 = 1000 * np.percentile(self._latencies or [np.nan], [50, 99])
+        return {"p50": float(p50), "p99": float(p99)}
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.close()
+
+    def _ask(self, observations: Any, sample: bool, wanted: list[str]) -> dict[str, np.ndarray]:
+        started = time.perf_counter()
+        request = self._description.request(observations, sample, self._rng)
+        try:
+            outputs, version = self._call(*request, wanted)
+        except grpc.RpcError as error:
+            # A new version may be why: it can need other inputs.
+            if error.code() == StatusCode.INVALID_ARGUMENT and self._follow():
+                return self._ask(observations, sample, wanted)
+            raise
+        self._latencies.append(time.perf_counter() - started)
+        if version != self._version:
+            self._follow()
+        return outputs
+
+    def _follow(self) -> bool:
+        """Move to the version now served, and say whether it is another."""
+        (new, version), old = self._describe(), self._description
+        if (new.env_config, new.env_spec) != (old.env_config, old.env_spec):
+            raise RunError(
+                f"Version {version} of '{self._model}' describes another environment "
+                f"({new.env_config}) than version {self._version} did ({old.env_config}). "
+                "Start the client again, or pin it to the old version."
+            )
+        changed = version != self._version or new != old
+        if version != self._version:
+            log.info("Now playing version %d of %s.", version, self._model)
+        self._description, self._version = new, version
+        return changed
+
+    def _describe(self) -> tuple[Description, int]:
+        origin = f"The model '{self._model}' at {self._server}"
+        try:
+            outputs, version = self._call("describe", describe_inputs(), [])
+        except grpc.RpcError as error:
+            if error.code() == StatusCode.FAILED_PRECONDITION:
+                raise InputError(f"{origin} cannot `describe` itself. Use `tfrl export`.") from None
+            raise
+        return Description.from_json(outputs.get("description", [b""])[0], origin), version
+
+    def _call(
+        self, signature: str, inputs: dict[str, np.ndarray], wanted: list[str]
+    ) -> tuple[dict[str, np.ndarray], int]:
+        request = wire.PredictRequest(output_filter=wanted)
+        request.model_spec.name, request.model_spec.signature_name = self._model, signature
+        if self._pinned is not None:
+            request.model_spec.version.value = self._pinned
+        for name, values in inputs.items():
+            tensors.encode(values, request.inputs[name])
+        response = self._predict(request, timeout=self._timeout)
+        try:
+            outputs = {name: tensors.decode(x) for name, x in response.outputs.items()}
+        except tensors.MalformedTensor as error:
+            raise RunError(f"The server at {self._server} sent a bad tensor: {error}.") from None
+        return outputs, response.model_spec.version.value
+
+    def _persistently(self, attempt: Callable[[], Result]) -> Result:
+        deadline, pause = time.monotonic() + self._wait, 0.02
+        while True:
+            try:
+                return attempt()
+            except grpc.RpcError as error:
+                may_pass = error.code() in _PASSING and "larger than max" not in str(error.details())
+                if not may_pass or time.monotonic() + pause > deadline:
+                    raise self._explained(error) from None
+            time.sleep(pause)
+            pause = min(2 * pause, 0.5)
+
+    def _explained(self, error: grpc.RpcError) -> Exception:
+        if error.code() == StatusCode.NOT_FOUND:
+            which = "" if self._pinned is None else f"version {self._pinned} of the "
+            return InputError(
+                f"The server at {self._server} has no {which}model '{self._model}' ready"
+                f"{self._status_report()}. Name one that it serves with --model."
+            )
+        if error.code() in (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED):
+            cause = str(error.details()).rpartition("last error: ")[2]
+            return RunError(
+                f"No answer from a server at {self._server} for {self._wait:g} s ({cause}). "
+                "Start one with `tfrl serve models`, or check --server and --tls."
+            )
+        return RunError(f"The server at {self._server} said {error.code().name}: {error.details()}")
+
+    def _status_report(self) -> str:
+        request = wire.GetModelStatusRequest(model_spec={"name": self._model})
+        try:
+            versions = self._status(request, timeout=self._timeout).model_version_status
+        except grpc.RpcError as error:
+            return f" ({error.details()})"
+        state = wire.ModelVersionStatus.State.Name
+        return f" ({', '.join(f'version {x.version} is {state(x.state)}' for x in versions)})"
+
+
+def _channel(server: str, tls: bool, tls_ca: str | Path | None) -> grpc.Channel:
+    if server.startswith(("http://", "https://")) or ":" not in server:
+        raise InputError(f"The server should be HOST:PORT, such as 127.0.0.1:8500, not '{server}'.")
+    options = [
+        ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 500),
+    ]
+    if server.startswith(("127.", "localhost:", "[::1]")):
+        options.append(("grpc.enable_http_proxy", 0))
+    if not (tls or tls_ca):
+        return grpc.insecure_channel(server, options)
+    try:
+        roots = Path(tls_ca).read_bytes() if tls_ca else None
+    except OSError as error:
+        raise InputError(f"Cannot read the certificate {tls_ca}: {error.strerror}.") from None
+    return grpc.secure_channel(server, grpc.ssl_channel_credentials(roots), options)

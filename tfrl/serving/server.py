@@ -1,0 +1,94 @@
+"""A small stand-in for TF-Serving's gRPC side, for machines without Docker."""
+
+import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from tfrl import runtime
+from tfrl.config.commands import ServeOptions
+from tfrl.errors import InputError, RunError
+from tfrl.serving import wire
+from tfrl.serving.versions import models_in
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+_DRAIN_SECONDS = 10
+_SERVICES = ("", "PredictionService", "ModelService", wire.PREDICTION_SERVICE, wire.MODEL_SERVICE)
+
+
+def serve(folder: Path, options: ServeOptions, stop: threading.Event) -> None:
+    """Serve until `stop` is set, then finish the requests under way."""
+    _check_folder(folder, options.wait)
+    server = grpc.server(
+        ThreadPoolExecutor(min(8, 2 * runtime.cpu_count())),
+        maximum_concurrent_rpcs=options.max_requests,
+        options=[
+            ("grpc.so_reuseport", 0),  # Or two servers would silently share a port.
+            ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
+        ],
+    )
+    address = _listen(server, options)
+    runtime.start_tensorflow(options.threads)
+    from tfrl.serving.service import Service
+    from tfrl.serving.shelf import Shelf
+
+    shelf = Shelf(folder, options.keep_versions, list(options.pin))
+    shelf.refresh()
+    served = [name for name in shelf.models if shelf.available(name)]
+    if not served and not options.wait:
+        which = f"The pinned versions {list(options.pin)}" if options.pin else "The versions"
+        raise RunError(f"{which} in {folder} are missing or cannot be loaded. Export again.")
+    server.add_generic_rpc_handlers(Service(shelf, options.tensor_content).handlers())
+    checker = health.HealthServicer()
+    for name in _SERVICES:
+        checker.set(name, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    server.start()
+    log.info("Serving %s on %s", ", ".join(served) or "no model yet", address)
+    try:
+        while not stop.wait(_POLL_SECONDS):
+            try:
+                shelf.refresh()
+            except OSError as error:  # A version can vanish while it is being looked at.
+                log.warning("Cannot read %s: %s", folder, error)
+    finally:
+        checker.enter_graceful_shutdown()
+        server.stop(_DRAIN_SECONDS).wait()
+    log.info("Stopped.")
+
+
+def _check_folder(folder: Path, may_be_empty: bool) -> None:
+    if (folder / "saved_model.pb").exists():
+        raise InputError(f"{folder} is a single version. Serve its parent, {folder.absolute().parent}.")
+    if (folder / "run.json").exists():
+        raise InputError(f"{folder} is a run. Export it first: tfrl export {folder} --to models/NAME")
+    if not may_be_empty and not models_in(folder):
+        raise InputError(
+            f"{folder} holds no numbered model versions. Write one with `tfrl export RUN --to "
+            f"{folder}`, or add --wait to start before there is one."
+        )
+
+
+def _listen(server: grpc.Server, options: ServeOptions) -> str:
+    host = f"[{options.host.strip('[]')}]" if ":" in options.host else options.host
+    address = f"{host}:{options.port}"
+    try:
+        if options.tls_key and options.tls_cert:
+            pair = Path(options.tls_key).read_bytes(), Path(options.tls_cert).read_bytes()
+            port = server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+        else:
+            port = server.add_insecure_port(address)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    except RuntimeError:
+        causes = "the TLS files are not valid, " if options.tls_key else ""
+        raise RunError(
+            f"Cannot listen on {address}: {causes}the port is in use, or the host is not this "
+            "machine. Choose another --port."
+        ) from None
+    return f"{host}:{port}"

@@ -1,0 +1,1 @@
+"""The training loop, the run directory, checkpoints and metric sinks."""
