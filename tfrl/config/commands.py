@@ -97,4 +97,4 @@ class CompareOptions(Options):
     metric: str = option("episodes/return_last_20", "The tag of metrics.jsonl to compare.")
     statistic: Literal["mean", "iqm"] = option("mean", "Over seeds; iqm is the interquartile mean.")
     x: Literal["steps", "time"] = option("steps", "The plot's horizontal axis.")
-    plot: str | None = option(None, "Write learning curves to this .png, .svg or .pdf file.")
+    plot: str | None = option("compare.png", "Where to draw the curves: .png, .svg, .pdf or none.")

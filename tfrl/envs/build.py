@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 import warnings
 from typing import Any
 
@@ -10,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.envs.registration import load_env_creator
 
 from tfrl import names
-from tfrl.core import EnvConfig, EnvSpec
+from tfrl.core import EnvConfig
 from tfrl.envs import ids
 from tfrl.envs.atari import AtariBatch
 from tfrl.envs.batch import EnvBatch
@@ -41,10 +42,10 @@ def build_envs(
     return GymBatch(config.id, envs, config.max_episode_steps or own_limit)
 
 
-def inspect_env(config: EnvConfig) -> EnvSpec:
-    envs = build_envs(config, 1)
-    envs.close()
-    return envs.spec
+def has_display() -> bool:
+    if driver := os.environ.get("SDL_VIDEODRIVER"):
+        return driver != "offscreen"
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
 def _make(config: EnvConfig, found: Any, render: bool) -> gymnasium.Env:
@@ -63,6 +64,10 @@ def _make(config: EnvConfig, found: Any, render: bool) -> gymnasium.Env:
             )
     if render and (accepted is None or "render_mode" in accepted):
         args["render_mode"] = "rgb_array"
+        # Or SDL complains on stderr as it looks for a sound card and a screen.
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        if not has_display():
+            os.environ["SDL_VIDEODRIVER"] = "offscreen"
     env: gymnasium.Env
     if isinstance(found, Registration):
         with warnings.catch_warnings():

@@ -2,14 +2,13 @@
 
 import fractions
 import math
-import os
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from tfrl.envs.build import has_display
 from tfrl.errors import InputError, require
 from tfrl.files import atomically
 
@@ -30,8 +29,7 @@ def check_video(path: Path) -> None:
 
 def check_window() -> None:
     require("pygame", "A live window", "render")
-    ways = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
-    if sys.platform == "linux" and not any(map(os.environ.get, ways)):
+    if not has_display():
         raise InputError("There is no display to open a window on. Record a video instead.")
 
 

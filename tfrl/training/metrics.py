@@ -42,7 +42,8 @@ class Interval:
 
 
 def _combine(name: str, values: list[float]) -> float:
-    if name.startswith(("schedule/", "store/", "workers/")):
+    is_count = name.startswith(("store/", "workers/")) and not name.endswith(("lag", "second"))
+    if is_count or name.startswith("schedule/"):
         return values[-1]
     return max(values) if name.endswith("_max") else sum(values) / len(values)
 

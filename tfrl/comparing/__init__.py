@@ -1,0 +1,1 @@
+"""Comparing runs across settings and seeds."""

@@ -1,0 +1,157 @@
+"""Synchronous collection on Ray workers: every rollout comes from the current weights."""
+
+import itertools
+import logging
+import os
+import socket
+import traceback
+from typing import Any
+
+import numpy as np
+
+from tfrl import seeds
+from tfrl.config.resolve import Config
+from tfrl.core import EnvSpec
+from tfrl.distributed.weights import WeightWatcher
+from tfrl.distributed.worker import Worker
+from tfrl.errors import InputError, RunError, UserCodeError
+from tfrl.experience.rollout import Request, Rollout, side_by_side
+from tfrl.experience.source import Weights
+
+log = logging.getLogger(__name__)
+
+_DEATHS_IN_A_ROW = 5
+_WORKER_ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+class WorkerTraceback(Exception):
+    """Carries a worker's traceback as text."""
+
+
+class _RemoteWorker:
+    """Lives in a Ray actor. Failures are returned, so that they arrive without Ray's wrapping."""
+
+    def __init__(self, values: dict[str, Any], spec: EnvSpec, keys: tuple[int, ...]) -> None:
+        self._arguments = values, spec, keys
+        self._worker: Worker | None = None
+
+    def collect(
+        self, request: Request, weights: list[np.ndarray] | None, version: int
+    ) -> Rollout | tuple[str, str | None]:
+        try:
+            if self._worker is None:
+                values, spec, keys = self._arguments
+                config = Config.from_values(values).on_cpu(threads=1)
+                rng = seeds.generator(config.seed, seeds.Purpose.COLLECTING, *keys)
+                self._worker = Worker(config, spec, rng)
+            if weights is not None:
+                self._worker.set_weights(weights, version)
+            return self._worker.collect(request)
+        except Exception as error:
+            is_explained = type(error) in (InputError, RunError)
+            return str(error), None if is_explained else traceback.format_exc()
+
+
+class RaySource:
+    def __init__(self, config: Config, spec: EnvSpec, model: Weights, step: int) -> None:
+        self._ray, self._started_ray = _connect(config.run.ray, config.run.workers)
+        count = config.run.workers or max(1, int(self._ray.available_resources().get("CPU", 1)))
+        if count > (cpus := self._ray.cluster_resources().get("CPU", 0)):
+            log.warning("The cluster has %d CPUs for %d workers. Waiting for more.", cpus, count)
+        actor_class = self._ray.remote(_RemoteWorker).options(
+            num_cpus=1, num_gpus=0, runtime_env={"env_vars": _WORKER_ENVIRONMENT}
+        )
+        # Every worker ever started, replacements too, gets seeds of its own.
+        births = itertools.count()
+        self._spawn = lambda: actor_class.remote(config.to_values(), spec, (step, next(births)))
+        self._workers = [self._spawn() for _ in range(count)]
+        self._watcher = WeightWatcher(model)
+        self._weights_reference: Any = None
+        self._versions = [0] * count
+        self._pending: dict[Any, int] = {}
+        self._rollouts: dict[int, Rollout] = {}
+        self._deaths = [0] * count
+        self._replaced = 0
+
+    def collect(self, request: Request) -> Rollout | None:
+        if not self._pending:
+            if self._watcher.refresh():
+                self._weights_reference = self._ray.put(self._watcher.weights)
+            for index in range(len(self._workers)):
+                self._ask(index, request)
+        ready, _ = self._ray.wait(list(self._pending), num_returns=len(self._pending), timeout=0.5)
+        for reference in ready:
+            self._receive(self._pending.pop(reference), reference, request)
+        if self._pending:
+            return None
+        return side_by_side([self._rollouts.pop(index) for index in range(len(self._workers))])
+
+    def learned(self, step: int) -> dict[str, float]:
+        return {"workers/replaced": self._replaced}
+
+    def close(self, finished: bool) -> None:
+        for worker in self._workers:
+            self._ray.kill(worker)
+        if self._started_ray:
+            self._ray.shutdown()
+
+    def _ask(self, index: int, request: Request) -> None:
+        version = self._watcher.version
+        weights = None if self._versions[index] == version else self._weights_reference
+        self._versions[index] = version
+        self._pending[self._workers[index].collect.remote(request, weights, version)] = index
+
+    def _receive(self, index: int, reference: Any, request: Request) -> None:
+        try:
+            result = self._ray.get(reference)
+        except self._ray.exceptions.RayError as error:
+            self._deaths[index] += 1
+            if self._deaths[index] >= _DEATHS_IN_A_ROW:
+                raise RunError(
+                    f"Worker {index} died {_DEATHS_IN_A_ROW} times in a row: {error}"
+                ) from None
+            log.warning("Worker %d died, and is being replaced.", index)
+            self._ray.kill(self._workers[index])
+            self._workers[index], self._versions[index] = self._spawn(), 0
+            self._replaced += 1
+            self._ask(index, request)
+            return
+        if not isinstance(result, Rollout):
+            message, trace = result
+            if trace is None:
+                raise RunError(f"In worker {index}: {message}")
+            raise UserCodeError(f"In worker {index}: {message}") from WorkerTraceback(trace)
+        self._deaths[index], self._rollouts[index] = 0, result
+
+
+def _connect(address: str | None, workers: int) -> tuple[Any, bool]:
+    """Return the ray module, and whether this call connected it."""
+    # Ray reads these as it is imported. They turn off its usage report and, for a local Ray,
+    # make it take the loopback address where it would probe an outside one to find its own.
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if not address:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    import ray
+
+    if ray.is_initialized():
+        return ray, False
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if not address:
+        ray.init("local", num_cpus=workers, num_gpus=0, include_dashboard=False, **quiet)
+        return ray, True
+    try:
+        host, _, port = address.rpartition(":")
+        if port.isdigit() and "://" not in host:
+            # Ray itself would retry for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(address, **quiet)
+    except (OSError, ValueError) as error:
+        raise RunError(
+            f"Cannot join Ray at {address}: {error}. Start it with `ray start --head`, or drop "
+            "--ray to use this machine."
+        ) from None
+    return ray, True

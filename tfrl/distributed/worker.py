@@ -1,0 +1,36 @@
+"""A collector in another process, with a copy of the policy. Ray and the store both run it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfrl.assembly import build_agent, build_collector
+from tfrl.config.resolve import Config
+from tfrl.core import EnvSpec
+from tfrl.experience.rollout import Request, Rollout
+
+LEAST_CHUNK_STEPS = 256
+
+
+class Worker:
+    def __init__(self, config: Config, spec: EnvSpec, rng: np.random.Generator) -> None:
+        built = build_agent(config, spec)
+        self._model = built.agent.policy
+        self._collector = build_collector(config, built, rng)
+        self._num_envs = config.options.num_envs
+        self._version = 0
+
+    def set_weights(self, weights: list[np.ndarray], version: int) -> None:
+        self._model.set_weights(weights)
+        self._version = version
+
+    def collect(self, request: Request) -> Rollout:
+        if not request.on_policy:
+            # A round trip for every step would be all overhead. The learner then owes more updates.
+            request = replace(request, steps=max(request.steps, LEAST_CHUNK_STEPS // self._num_envs))
+        rollout = self._collector.collect(request)
+        rollout.policy_version = np.array(self._version, np.int64)
+        return rollout
+
+    def close(self) -> None:
+        self._collector.close()
