@@ -28,7 +28,7 @@ def start_tensorflow_for(config: Config, spec: EnvSpec) -> None:
     run, is_dense = config.run, config.options.is_dense(spec)
     # Moving a small batch to a GPU costs more than a dense network's arithmetic.
     device = run.device or ("cpu" if is_dense and not run.gpu_memory_fraction else None)
-    runtime.start_tensorflow(run.threads, device, run.gpu_memory_fraction)
+    runtime.start_tensorflow(run.threads, device, run.gpu_memory_fraction, onednn=not is_dense)
 
 
 def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None) -> Built:

@@ -28,13 +28,20 @@ def require_tensorflow() -> None:
 
 
 def start_tensorflow(
-    threads: int | None = None, device: str | None = "cpu", gpu_memory_fraction: float | None = None
+    threads: int | None = None,
+    device: str | None = "cpu",
+    gpu_memory_fraction: float | None = None,
+    *,
+    onednn: bool = True,
 ) -> None:
     """Import and configure TensorFlow. It can be configured once, so the first call decides."""
     global _started
     if not _started:
         require_tensorflow()
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        if not onednn:
+            # oneDNN speeds up convolutions, but its set-up outweighs a small dense layer.
+            os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
         os.environ["KERAS_BACKEND"] = "tensorflow"
         with _held_back_stderr():
             # RuntimeError: the program has used TensorFlow already, and its settings stand.

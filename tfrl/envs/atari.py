@@ -113,7 +113,7 @@ class AtariBatch:
         if self._twin and (active is None or active[0]):
             self._picture = self._twin.step(joystick[:1])[0][0, 0]
 
-        moved: Any = slice(None) if active is None else np.flatnonzero(active)
+        moved: Any = slice(None) if active is None or active.all() else np.flatnonzero(active)
         self._current = self._current.copy()
         self._current[moved] = self._frames.push(moved, self._screens[moved], actions[moved])
         last_observations = {}

@@ -48,46 +48,51 @@ class Court:
 
     # In the half-size screen.
     _COURT = slice(17, 97)
-    _PADDLE_COLUMNS = [8, 9, 70, 71]
+    _LANES = (slice(8, 10), slice(70, 72))
     _PADDLE_HEIGHT = 8
-    _PADDLE_BRIGHTNESS, _BALL_BRIGHTNESS = 147 - BACKGROUND, 236 - BACKGROUND
+    _PADDLE_GREYS = (110, 154)
+    _BALL_GREY = 236
 
     def __init__(self, games: int) -> None:
         pixels, even = np.arange(80) + 0.5, np.linspace(-1, 1, 21)
-        column_knots = 74 - 68 * _foveated(np.linspace(1, 0, 10), 1.5)
         # The ball is two pixels' worth of brightness, and fills one cell at most.
-        self._columns = _blur_onto(column_knots, pixels).T * (255 / 2 / self._BALL_BRIGHTNESS)
-        self._rows = _blur_onto(40 + 40 * even, pixels)
-        centres = np.arange(-4, 85)
-        self._scrolled_rows = np.array([_blur_onto(80 * _foveated(even, 2), pixels - y) for y in centres])
-        self._history = np.zeros((games, 80, 12, 3), np.float32)
+        ball = _blur_onto(74 - 68 * _foveated(np.linspace(1, 0, 10), 1.5), pixels)
+        ball *= 255 / 2 / (self._BALL_GREY - BACKGROUND)
+        self._columns = np.concatenate([ball, np.zeros((2, 80), np.float32)]).T.copy()
+        # For each place of the paddle: the scrolled rows, and under them the unscrolled ones.
+        fixed, knots = _blur_onto(40 + 40 * even, pixels), 80 * _foveated(even, 2)
+        self._rows = np.array([[*_blur_onto(knots, pixels - y), *fixed] for y in range(-4, 85)])
+        self._walls = 128 * (self._rows[:, :21, 0] + self._rows[:, :21, -1])
+        # NumPy takes a far slower path for a scalar than for an array of the same type.
+        self._floor = np.full((80, 80), BACKGROUND, np.uint8)
+        self._history = np.zeros((games, 3, 80, 12), np.float32)
 
     def start(self, rows: Any, screens: np.ndarray) -> np.ndarray:
         self._history[rows] = 0
         return self.push(rows, screens, np.zeros(len(screens)))
 
     def push(self, rows: Any, screens: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        games = len(screens)
-        court = np.maximum(screens[:, self._COURT], BACKGROUND) - np.uint8(BACKGROUND)
-        lanes = court[:, :, self._PADDLE_COLUMNS]
-        is_ball = lanes > self._PADDLE_BRIGHTNESS + 7
-        court[:, :, self._PADDLE_COLUMNS] = lanes * is_ball
-        paddles = ((lanes > 23) & ~is_ball)[:, :, ::2]
-
-        history = np.roll(self._history[rows], -1, axis=-1)
-        history[:, :, :10, -1] = court.astype(np.float32) @ self._columns
-        history[:, :, 10:, -1] = paddles * np.float32(255 / self._PADDLE_HEIGHT)
+        court = np.maximum(screens[:, self._COURT], self._floor)
+        darkest, brightest = self._PADDLE_GREYS
+        paddles = []
+        for lane in self._LANES:
+            greys = court[:, :, lane.start]
+            paddles.append((greys > darkest) & (greys <= brightest))
+            for column in range(lane.start, lane.stop):
+                greys = court[:, :, column]
+                greys[greys <= brightest] = BACKGROUND
+        frame = (court - self._floor).astype(np.float32) @ self._columns
+        for column, paddle in enumerate(paddles, start=10):
+            frame[:, :, column] = paddle * np.float32(255 / self._PADDLE_HEIGHT)
+        history = np.concatenate([self._history[rows, 1:], frame[:, None]], axis=1)
         self._history[rows] = history
 
-        own = paddles[:, :, 1]
-        top, half = own.argmax(axis=1), self._PADDLE_HEIGHT // 2
+        top, half = paddles[1].argmax(axis=1), self._PADDLE_HEIGHT // 2
         # The top wall can hide the paddle's upper part.
-        centre = np.where(top == 0, own.sum(axis=1) - half, top + half)
-        scroll = self._scrolled_rows[centre + 4]
-        flat = history.reshape(games, 80, -1)
-        cells = np.zeros((games, *self.shape), np.float32)
-        cells[..., :3] = (scroll @ flat).reshape(games, 21, 12, 3)
-        cells[..., 3:5] = (self._rows @ flat).reshape(games, 21, 12, 3)[..., 1:]
-        cells[:, :, 0, 5] = 128 * (scroll[:, :, 0] + scroll[:, :, -1])
-        cells[:, 0, -1, 5], cells[:, -1, -1, 5] = 128 * (actions == 1), 128 * (actions == 2)
-        return np.minimum(cells + 0.5, 255).astype(np.uint8)
+        place = np.where(top == 0, paddles[1].sum(axis=1) - half, top + half) + 4
+        views = np.minimum(self._rows[place][:, None] @ history + 0.5, 255).astype(np.uint8)
+        cells = np.zeros((len(screens), 6, 21, 12), np.uint8)
+        cells[:, :3], cells[:, 3:5] = views[:, :, :21], views[:, 1:, 21:]
+        cells[:, 5, :, 0] = self._walls[place] + 0.5
+        cells[:, 5, 0, -1], cells[:, 5, -1, -1] = 128 * (actions == 1), 128 * (actions == 2)
+        return np.ascontiguousarray(cells.transpose(0, 2, 3, 1))
