@@ -57,7 +57,9 @@ def measure(task, seed, folder):
     run = folder / f"{task.name}-{seed}"
     options = ["--preset", task.preset] if task.preset else []
     options += ["--stop-at", 19 if task.score == 18 else 10] if task.is_pong else []
-    trained = tfrl("train", task.agent, task.env, "--seed", seed, "--threads", 1, "--run-dir", run, *options)
+    trained = tfrl(
+        "train", task.agent, task.env, "--seed", seed, "--threads", 1, "--run-dir", run, *options
+    )
     episodes = 20 if task.is_pong else 100
     played = tfrl("eval", run, "--episodes", episodes, "--seed", EVALUATION_SEED + seed)
     return played["mean_return"], trained["steps"], trained["seconds"]
@@ -78,7 +80,9 @@ def main():
         jobs = [[pool.submit(measure, task, seed, folder) for seed in args.seeds] for task in tasks]
         for task, futures in zip(tasks, jobs, strict=True):
             scores, steps, seconds = zip(*(future.result() for future in futures), strict=True)
-            passed = sum(s >= task.score and n <= task.most_steps for s, n in zip(scores, steps, strict=True))
+            passed = sum(
+                s >= task.score and n <= task.most_steps for s, n in zip(scores, steps, strict=True)
+            )
             all_passed &= passed == len(scores)
             row(
                 task.env, task.preset or task.agent, f"{task.score:.0f}",

@@ -17,7 +17,13 @@ from harness import header, row, run_json, tfrl
 from tfrl.runtime import cpu_count
 from tfrl.training.run_dir import RunDirectory
 
-PEERS = ["torch==2.13.0", "stable-baselines3==2.9.2", "sbx-rl==0.28.0", "ale-py", "opencv-python-headless"]
+PEERS = [
+    "torch==2.13.0",
+    "stable-baselines3==2.9.2",
+    "sbx-rl==0.28.0",
+    "ale-py",
+    "opencv-python-headless",
+]
 # Preset: agent, environment, steps, and the steps that a peer's steady rate leaves out.
 WORK = {
     "zoo-ppo-cartpole": ("ppo", "CartPole-v1", 51_200, 1024),
@@ -80,7 +86,14 @@ def main():
             speed = best["steps_per_second"]
             if library == "tfrl":
                 ours = speed
-            row(preset, library, threads, f"{speed:,.0f}", f"{ours / speed:.2f}", f"{best['process_seconds']:.1f}")
+            row(
+                preset,
+                library,
+                threads,
+                f"{speed:,.0f}",
+                f"{ours / speed:.2f}",
+                f"{best['process_seconds']:.1f}",
+            )
 
 
 if __name__ == "__main__":

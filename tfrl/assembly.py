@@ -55,5 +55,7 @@ def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None)
 def build_collector(config: Config, actor: Built, rng: np.random.Generator) -> Collector:
     options = config.options
     threads = config.run.threads or runtime.cpu_count()
-    envs = build_envs(config.env, options.num_envs, pausable=options.whole_episodes, threads=threads)
+    envs = build_envs(
+        config.env, options.num_envs, pausable=options.whole_episodes, threads=threads
+    )
     return Collector(envs, actor.policy, rng)

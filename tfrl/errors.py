@@ -24,13 +24,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
 
 
-def require(module: str, purpose: str, extra: str) -> None:
+def require(module: str, purpose: str, extra: str | None) -> None:
     """Refuse early when an optional dependency is missing."""
     if importlib.util.find_spec(module) is None:
-        raise InputError(
-            f"{purpose} needs the package '{module}'. Install the '{extra}' extra, "
-            f"or run: pip install {module}"
-        )
+        package = {"pygame": "pygame-ce"}.get(module, module.lower())
+        remedy = f"Install the '{extra}' extra, or run" if extra else "Run"
+        raise InputError(f"{purpose} needs the package {package}. {remedy}: pip install {package}")
 
 
 def check_format(found: object, supported: int, what: str) -> None:

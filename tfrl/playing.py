@@ -25,7 +25,9 @@ def ready(options: EpisodeOptions) -> EpisodeOptions:
     return options.model_copy(update={"seed": seed})
 
 
-def play(policy: Policy, spec: EnvSpec, trained_on: EnvConfig, options: EpisodeOptions) -> Evaluation:
+def play(
+    policy: Policy, spec: EnvSpec, trained_on: EnvConfig, options: EpisodeOptions
+) -> Evaluation:
     result = evaluate_policy(
         policy, spec, _environment(trained_on, options), options.episodes, options.seed or 0,
         sample=options.sample, games=options.games, render=options.render,

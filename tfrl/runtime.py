@@ -85,7 +85,12 @@ def _gpu_megabytes(index: int) -> float:
     # TensorFlow takes its limit in megabytes, and has no public way to ask for the total.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpu = visible.split(",")[index] if visible else index
-    query = ["nvidia-smi", f"--id={gpu}", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    query = [
+        "nvidia-smi",
+        f"--id={gpu}",
+        "--query-gpu=memory.total",
+        "--format=csv,noheader,nounits",
+    ]
     try:
         return float(subprocess.run(query, capture_output=True, check=True).stdout)
     except (OSError, subprocess.CalledProcessError, ValueError):

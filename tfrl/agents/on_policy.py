@@ -39,7 +39,9 @@ def samples_of(rollout: Rollout, advantages: np.ndarray, returns: np.ndarray) ->
         return values[rollout.mask] if is_padded else values.reshape(-1, *values.shape[2:])
 
     observations = {name: flat(values[:-1]) for name, values in rollout.observations.items()}
-    return Samples(observations, *map(flat, (rollout.actions, rollout.log_probs, advantages, returns)))
+    return Samples(
+        observations, *map(flat, (rollout.actions, rollout.log_probs, advantages, returns))
+    )
 
 
 class AdvantageEstimator:

@@ -145,7 +145,9 @@ def _follow(training: Any) -> Outcome:
         score = f"mean return of the last {min(20, end.episodes)} episodes {end.mean_return:.1f}"
     score += "" if end.eval_return is None else f", final evaluation {end.eval_return:.1f}"
     speed = f" ({end.steps_per_second:,.0f} steps/s)" if end.steps_per_second else ""
-    text = f"{end.steps:,} steps in {end.seconds:.0f} s{speed}; {score}.\nThe run is in {end.run_dir}"
+    text = (
+        f"{end.steps:,} steps in {end.seconds:.0f} s{speed}; {score}.\nThe run is in {end.run_dir}"
+    )
     return end.to_json(), text
 
 

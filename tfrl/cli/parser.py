@@ -68,7 +68,9 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
     parser, names = _parser_for(command, words)
     parsed, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
-        word = next((word for word in unknown if word.startswith("--")), unknown[0]).partition("=")[0]
+        word = next((word for word in unknown if word.startswith("--")), unknown[0]).partition("=")[
+            0
+        ]
         hint = suggest(word, [*map(flag, names), "--json", "--run-dir", "--preset", "--config"])
         parser.error(f"{word} is not an argument of {command}.{hint}".rstrip("."))
     return command, {name: value for name, value in vars(parsed).items() if value is not None}
@@ -112,19 +114,29 @@ def _parser_for(command: str, words: list[str]) -> tuple[_Parser, list[str]]:
         add("agent", nargs="?", default=None, help=f"{agents}, or module:Class.")
         add("env", nargs="?", default=None, help="A Gymnasium id, module:Id or module:factory.")
         add("--preset", metavar="NAME", help="By default the tuned one, if any. `none` for none.")
-        add("--config", metavar="FILE", help="TOML options. They outrank the preset; flags outrank them.")
+        add(
+            "--config",
+            metavar="FILE",
+            help="TOML options. They outrank the preset; flags outrank them.",
+        )
         add("--run-dir", metavar="DIR", help="By default, a new folder under runs/.")
-        parser.epilog = "`tfrl train AGENT --help` adds that agent's options. A preset changes defaults."
+        parser.epilog = (
+            "`tfrl train AGENT --help` adds that agent's options. A preset changes defaults."
+        )
     elif command in ("resume", "export"):
         add("run", metavar="RUN", help="A run directory.")
     elif command == "eval":
         add("path", metavar="RUN|SAVEDMODEL", help="A run, an export, or a folder of versions.")
     elif command == "serve":
-        add("folder", metavar="DIR", help="A model's numbered versions, or a folder of such models.")
+        add(
+            "folder", metavar="DIR", help="A model's numbered versions, or a folder of such models."
+        )
     elif command == "compare":
         add("runs", metavar="RUN", nargs="+", help="Runs, or folders that hold runs.")
     elif command == "presets":
-        add("name", metavar="NAME", nargs="?", default=None, help="Print this one as a config file.")
+        add(
+            "name", metavar="NAME", nargs="?", default=None, help="Print this one as a config file."
+        )
     if command == "export":
         add("--to", metavar="DIR", required=True, help="Its name is the model's name when served.")
     if command != "serve":

@@ -56,11 +56,15 @@ def grouped(paths: list[Path], metric: str) -> list[Group]:
         group = groups.setdefault(json.dumps(settings, sort_keys=True), Group(settings))
         group.curves.append(Curve(run.path, *np.array(rows).T))
     if not groups:
-        raise InputError(f"No run has logged {metric}.{suggest(metric, tags)} Name another --metric.")
+        raise InputError(
+            f"No run has logged {metric}.{suggest(metric, tags)} Name another --metric."
+        )
     for group in groups.values():
         # Between two agents nearly every option differs, and the agent's name says enough.
         kind = [group.settings[key] for key in ("agent", "env")]
-        peers = [x.settings for x in groups.values() if [x.settings["agent"], x.settings["env"]] == kind]
+        peers = [
+            x.settings for x in groups.values() if [x.settings["agent"], x.settings["env"]] == kind
+        ]
         group.differences = {
             key: value
             for key, value in group.settings.items()

@@ -56,9 +56,13 @@ def _plot(groups: list[Group], options: CompareOptions, path: Path) -> None:
         xs = [curve.steps if options.x == "steps" else curve.seconds for curve in group.curves]
         # Only where every seed has data: past that, the average would be of the survivors.
         grid = np.linspace(max(x[0] for x in xs), min(x[-1] for x in xs), 200)
-        values = np.array([np.interp(grid, x, c.values) for x, c in zip(xs, group.curves, strict=True)])
+        values = np.array(
+            [np.interp(grid, x, c.values) for x, c in zip(xs, group.curves, strict=True)]
+        )
         label = f"{group.label} ({len(xs)} seeds)" if len(xs) > 1 else group.label
-        (line,) = axes.plot(grid, centre(values, options.statistic), label=label.replace("$", r"\$"))
+        (line,) = axes.plot(
+            grid, centre(values, options.statistic), label=label.replace("$", r"\$")
+        )
         if bounds := interval(values, options.statistic):
             axes.fill_between(grid, *bounds, color=line.get_color(), alpha=0.2, linewidth=0)
         for x, curve in zip(xs, group.curves, strict=True):

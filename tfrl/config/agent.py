@@ -28,7 +28,9 @@ def _network(value: Any) -> str:
         return name
     name = name.lower().replace("_", "-")
     if name not in NETWORKS:
-        raise ValueError(f"should be {', '.join(NETWORKS)} or module:Class.{suggest(name, NETWORKS)}")
+        raise ValueError(
+            f"should be {', '.join(NETWORKS)} or module:Class.{suggest(name, NETWORKS)}"
+        )
     return name
 
 
@@ -49,8 +51,8 @@ Activation = Annotated[
     Field(description="Of the dense layers of an MLP. Convolutional networks use relu throughout."),
 ]
 Initializer = Annotated[
-    Literal["orthogonal", "uniform"],
-    Field(description="orthogonal, or uniform within 1/sqrt(inputs)."),
+    Literal["orthogonal", "uniform", "normal"],
+    Field(description="uniform is within 1/sqrt(inputs); normal has a deviation near 0.1."),
 ]
 GaeLambda = Annotated[Fraction, Field(description="0 trusts the critic; 1 trusts the rewards.")]
 EntropyWeight = Annotated[NonNegative, Field(description="Weight of the entropy bonus.")]
@@ -63,7 +65,8 @@ InitialLogStd = Annotated[
     float, Field(description="Of continuous actions, whose bounds are scaled to -1 and 1.")
 ]
 ChunkSize = Annotated[
-    PositiveCount, Field(description="Samples per pass when summing a gradient. Bounds memory only.")
+    PositiveCount,
+    Field(description="Samples per pass when summing a gradient. Bounds memory only."),
 ]
 UpdatesPerStep = Annotated[Positive, Field(description="Gradient steps per environment step.")]
 WarmupSteps = Annotated[Count, Field(description="Random steps before learning begins.")]

@@ -24,7 +24,8 @@ def read_options(path: Path) -> dict[str, Any]:
     try:
         text = data.decode(_encoding(data))
     except UnicodeDecodeError:
-        raise InputError(f"{path} is in an unknown encoding. Save it as UTF-8.") from None
+        # An old Windows code page. It does no harm in comments; anywhere else it would be a guess.
+        text = data.decode("ascii", "replace")
     try:
         values = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a"))
     except tomllib.TOMLDecodeError as error:
@@ -32,6 +33,8 @@ def read_options(path: Path) -> dict[str, Any]:
             f'{path} is not valid TOML: {error}. Write lines such as agent = "ppo" or '
             "steps = 1e6, with Windows paths in 'single quotes'."
         ) from None
+    if "\ufffd" in str(values):
+        raise InputError(f"{path} is in an unknown encoding. Save it as UTF-8.")
     return canonical_keys(values, str(path))
 
 

@@ -98,7 +98,9 @@ class _Actor:
 
     def _running_study(self) -> Document | None:
         study = self._store.read()
-        if study and (study.get("state") == "ended" or self._run_id not in (None, study.get("run"))):
+        if study and (
+            study.get("state") == "ended" or self._run_id not in (None, study.get("run"))
+        ):
             raise _RunEnded
         if not study or "weights" not in study:
             self._say(f"The study '{self._store.study}' has not begun. Waiting for its learner.")
@@ -118,7 +120,9 @@ class _Actor:
             # None: replaced twice since the study was read, so look again.
             return (study, list(records.unpack(packed).values())) if packed else None
         except records.MalformedRecord as error:
-            raise RunError(f"The study's weights are damaged: {error}. Resume its learner.") from None
+            raise RunError(
+                f"The study's weights are damaged: {error}. Resume its learner."
+            ) from None
 
     def _until(self, attempt: Callable[[], Result | None]) -> Result:
         """Repeat, through outages too, until there is a result."""

@@ -69,7 +69,10 @@ class Queue:
         """Free the slot, and keep the ledger entry. A malformed payload is kept for inspection."""
         self._batches.update_one(
             {"_id": name},
-            {"$set": {"state": outcome, **details}, "$unset": {"slot": 1, "holder": 1, "leased": 1}},
+            {
+                "$set": {"state": outcome, **details},
+                "$unset": {"slot": 1, "holder": 1, "leased": 1},
+            },
         )
         if outcome != "malformed":
             self._store.delete_blob(name)

@@ -69,7 +69,9 @@ def checked_rollout(arrays: dict[str, np.ndarray], spec: EnvSpec, may_be_padded:
         expected[f"observations/{leaf.name}"] = ((length + 1, width, *leaf.shape), leaf.dtype)
         expected[f"last_observations/{leaf.name}"] = ((episodes, *leaf.shape), leaf.dtype)
     if arrays.keys() != expected.keys():
-        raise MalformedRecord(f"these are missing or extra: {sorted(arrays.keys() ^ expected.keys())}")
+        raise MalformedRecord(
+            f"these are missing or extra: {sorted(arrays.keys() ^ expected.keys())}"
+        )
     for name, (shape, dtype) in expected.items():
         array = arrays[name]
         if array.shape != shape or array.dtype != dtype:

@@ -76,7 +76,11 @@ class Store:
 
     def taken_by_another(self, run_id: str) -> Document:
         """A filter that matches the study while another run's learner is alive in it."""
-        return {"run": {"$ne": run_id}, "state": "running", **seen_within("heartbeat", ALIVE_SECONDS)}
+        return {
+            "run": {"$ne": run_id},
+            "state": "running",
+            **seen_within("heartbeat", ALIVE_SECONDS),
+        }
 
     def require_free(self, run_id: str) -> None:
         if self.studies.find_one({"_id": self.study, **self.taken_by_another(run_id)}):

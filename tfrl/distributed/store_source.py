@@ -28,7 +28,9 @@ _FIRST_REMINDER_SECONDS = 3.0
 
 
 class StoreSource:
-    def __init__(self, config: Config, spec: EnvSpec, model: Weights, run_id: str, step: int) -> None:
+    def __init__(
+        self, config: Config, spec: EnvSpec, model: Weights, run_id: str, step: int
+    ) -> None:
         assert config.run.store is not None
         self._config, self._spec = config, spec
         self._store = store = Store(config.run.store, config.run.study)
@@ -93,7 +95,9 @@ class StoreSource:
             state = "ended" if finished else "paused"
             self._store.studies.update_one(self._mine, {"$set": {"state": state}})
             self._queue.sweep()
-            tally = ", ".join(f"{n} {name.replace('_', ' ')}" for name, n in self._queue.tally().items())
+            tally = ", ".join(
+                f"{n} {name.replace('_', ' ')}" for name, n in self._queue.tally().items()
+            )
             log.info("Batches: %s.", tally)
         except errors.PyMongoError:
             log.warning("The store is down, so its actors were not told that this learner stopped.")

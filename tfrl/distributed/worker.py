@@ -27,7 +27,9 @@ class Worker:
     def collect(self, request: Request) -> Rollout:
         if not request.on_policy:
             # A round trip for every step would be all overhead. The learner then owes more updates.
-            request = replace(request, steps=max(request.steps, LEAST_CHUNK_STEPS // self._num_envs))
+            request = replace(
+                request, steps=max(request.steps, LEAST_CHUNK_STEPS // self._num_envs)
+            )
         rollout = self._collector.collect(request)
         rollout.policy_version = np.array(self._version, np.int64)
         return rollout

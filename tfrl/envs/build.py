@@ -53,6 +53,8 @@ def _make(config: EnvConfig, found: Any, render: bool) -> gymnasium.Env:
     if isinstance(creator, str):
         if ".mujoco." in creator:
             require("mujoco", config.id, "mujoco")
+        if ".box2d." in creator:
+            require("Box2D", config.id, None)
         creator = load_env_creator(creator)
     args = dict(config.args)
     accepted = _keywords(creator)

@@ -59,7 +59,7 @@ FRAME_STYLES: dict[str, Callable[[int], Frames]] = {
     "standard": lambda games: Stacked(games, [84, 84, 4], _STANDARD),
     "pong-court": pong.Court,
     "karpathy-binary": lambda games: Stacked(
-        games, [80, 80, 2], pong.FULL_SCREEN, pong.binary_court, pong.STAY_UP_DOWN
+        games, [80, 80, 2], pong.FULL_SCREEN, pong.binary_court, (1, 2, 3)
     ),
     "karpathy-grey": lambda games: Stacked(games, [80, 80, 2], pong.FULL_SCREEN, pong.grey_court),
 }

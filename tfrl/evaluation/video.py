@@ -110,7 +110,9 @@ class Window:
                 pygame.display.init()
                 self._screen = pygame.display.set_mode(columns_first.shape[:2])
             except pygame.error as error:
-                raise InputError(f"Cannot open a window ({error}). Record a video instead.") from None
+                raise InputError(
+                    f"Cannot open a window ({error}). Record a video instead."
+                ) from None
             pygame.display.set_caption(self._title)
         if any(event.type == pygame.QUIT for event in pygame.event.get()):
             raise WindowClosed

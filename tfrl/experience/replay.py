@@ -71,9 +71,8 @@ class Replay:
             self._allocate(rollout.actions.shape[2:], rollout.actions.dtype)
         length, width = rewards.shape
         ended = rollout.ended.T
-        previous = np.array(
-            [self._previous(*at) for at in zip(rollout.streams, rollout.sequence, strict=True)]
-        )
+        positions = zip(rollout.streams, rollout.sequence, strict=True)
+        previous = np.array([self._previous(*at, rewards.size) for at in positions])
         windows = self._add_frames(rollout, ended, previous)
 
         serials = self._added + np.arange(width * length).reshape(width, length)
@@ -155,14 +154,15 @@ class Replay:
             "successor": np.zeros(self._capacity, np.int64),
         }
 
-    def _previous(self, stream: int, sequence: int) -> int:
+    def _previous(self, stream: int, sequence: int, coming_steps: int) -> int:
         """The stored transition that this stream's next one follows directly, if any."""
         tail = self._tails.pop(int(stream), None)
         if not tail or tail.sequence != sequence or tail.transition < self._added - self._capacity:
             return _NONE
         oldest = self._columns["frames"][tail.transition % self._capacity, 1]
-        is_recent = self._frames_added - oldest < self._frame_capacity // 2
-        return tail.transition if is_recent else _NONE
+        # Its frames must outlast the coming steps, even if each of those starts an episode.
+        age = self._frames_added - oldest + coming_steps * (self._stack + 1)
+        return tail.transition if age <= self._frame_capacity else _NONE
 
     def _add_frames(self, rollout: Rollout, ended: np.ndarray, previous: np.ndarray) -> np.ndarray:
         """Store the frames not seen before. Return each step's K + 1 serial numbers, [N, T]."""

@@ -36,7 +36,9 @@ class Compiler:
 class Compiled:
     """Takes nests of arrays, and returns a tuple or a dict of arrays."""
 
-    def __init__(self, function: Callable[..., Any], compiler: Compiler, xla: bool, any_batch: bool):
+    def __init__(
+        self, function: Callable[..., Any], compiler: Compiler, xla: bool, any_batch: bool
+    ):
         self._function = function
         self._compiler = compiler
         self._xla = xla

@@ -17,6 +17,9 @@ _HIDDEN_AFTER = {"nature-cnn": (512,), "small-cnn": (128,), "karpathy-cnn": (200
 def _initializer(options: AgentOptions, gain: float) -> Any:
     if options.initializer == "orthogonal":
         return keras.initializers.Orthogonal(gain)
+    if options.initializer == "normal":
+        # Whatever the number of inputs, which suits pictures that are nearly all zeros.
+        return keras.initializers.RandomNormal(stddev=0.07 * gain)
     return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
 
 
@@ -40,7 +43,11 @@ class Convolutions(keras.layers.Layer):
             )  # fmt: skip
 
         if kind == "nature-cnn":
-            self.stages = [conv(32, 8, 4, "valid"), conv(64, 4, 2, "valid"), conv(64, 3, 1, "valid")]
+            self.stages = [
+                conv(32, 8, 4, "valid"),
+                conv(64, 4, 2, "valid"),
+                conv(64, 3, 1, "valid"),
+            ]
         elif kind == "small-cnn":
             self.stages = [conv(16, 4, 2, "same"), conv(32, 3, 2, "same")]
         else:

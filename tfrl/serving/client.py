@@ -166,7 +166,9 @@ class Client:
             try:
                 return attempt()
             except grpc.RpcError as error:
-                may_pass = error.code() in _PASSING and "larger than max" not in str(error.details())
+                may_pass = error.code() in _PASSING and "larger than max" not in str(
+                    error.details()
+                )
                 if not may_pass or time.monotonic() + pause > deadline:
                     raise self._explained(error) from None
             time.sleep(pause)

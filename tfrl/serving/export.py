@@ -27,7 +27,9 @@ def export_policy(policy: LivePolicy, agent: str, env: EnvConfig, step: int, fol
         folder.mkdir(parents=True, exist_ok=True)
         holder = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Name another folder.") from None
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Name another folder."
+        ) from None
     try:
         # A child of the private folder, so that a container's user can read it.
         staging = holder / "export"

@@ -64,9 +64,13 @@ def serve(folder: Path, options: ServeOptions, stop: threading.Event) -> None:
 
 def _check_folder(folder: Path, may_be_empty: bool) -> None:
     if (folder / "saved_model.pb").exists():
-        raise InputError(f"{folder} is a single version. Serve its parent, {folder.absolute().parent}.")
+        raise InputError(
+            f"{folder} is a single version. Serve its parent, {folder.absolute().parent}."
+        )
     if (folder / "run.json").exists():
-        raise InputError(f"{folder} is a run. Export it first: tfrl export {folder} --to models/NAME")
+        raise InputError(
+            f"{folder} is a run. Export it first: tfrl export {folder} --to models/NAME"
+        )
     if not may_be_empty and not models_in(folder):
         raise InputError(
             f"{folder} holds no numbered model versions. Write one with `tfrl export RUN --to "

@@ -40,7 +40,9 @@ class Service:
         version = self._find(request, response)
         name = request.model_spec.signature_name or wire.DEFAULT_SIGNATURE
         if name not in version.signatures.signature_def:
-            raise Refusal(f'Serving signature key "{name}" not found.', StatusCode.FAILED_PRECONDITION)
+            raise Refusal(
+                f'Serving signature key "{name}" not found.', StatusCode.FAILED_PRECONDITION
+            )
         signature = version.signatures.signature_def[name]
         inputs = _checked_inputs(request.inputs, signature.inputs)
         wanted = _checked_filter(list(request.output_filter), list(signature.outputs))

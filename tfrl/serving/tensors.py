@@ -34,7 +34,9 @@ class MalformedTensor(ValueError):
 
 
 def type_name(number: int) -> str:
-    return _TYPES[number][0].name.replace("object", "string") if number in _TYPES else f"type {number}"
+    return (
+        _TYPES[number][0].name.replace("object", "string") if number in _TYPES else f"type {number}"
+    )
 
 
 def shape_of(tensor: Any) -> list[int]:

@@ -21,7 +21,9 @@ _pool.Add(descriptor_pb2.FileDescriptorSet.FromString(_compiled).file[0])
 
 
 def _message(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"tensorflow.serving.{name}"))
+    return message_factory.GetMessageClass(
+        _pool.FindMessageTypeByName(f"tensorflow.serving.{name}")
+    )
 
 
 TensorProto = _message("TensorProto")

@@ -45,7 +45,10 @@ class Media:
 
     def graph(self) -> None:
         model = self._policy.model
-        specs = {x.name: tf.TensorSpec([None, *x.shape], x.dtype, x.name) for x in model.spec.observations}
+        specs = {
+            x.name: tf.TensorSpec([None, *x.shape], x.dtype, x.name)
+            for x in model.spec.observations
+        }
         traced = tf.function(model.greedy, autograph=False).get_concrete_function(specs)
         self._board.graph(0, traced.graph.as_graph_def())
 

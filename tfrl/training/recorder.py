@@ -33,7 +33,11 @@ class Recorder:
             return
         if counters.mean_return is not None:
             point["episodes/return_last_20"] = counters.mean_return
-        totals = {"step": counters.step, "seconds": round(seconds, 3), "episodes": counters.episodes}
+        totals = {
+            "step": counters.step,
+            "seconds": round(seconds, 3),
+            "episodes": counters.episodes,
+        }
         self._lines.write(totals | dict(sorted(point.items())))
         self._board.scalars(counters.step, point)
         if self._media and self._rollout:

@@ -44,7 +44,9 @@ class RunDirectory:
         self.videos = path / "videos"
         if not (path / "run.json").is_file():
             inside = sorted(found.parent for found in path.glob("*/run.json"))
-            remedy = f"Did you mean {inside[-1]}?" if inside else "Name a folder that `tfrl train` made."
+            remedy = (
+                f"Did you mean {inside[-1]}?" if inside else "Name a folder that `tfrl train` made."
+            )
             raise InputError(f"{path} is not a run: it has no run.json. {remedy}")
         try:
             info = json.loads((path / "run.json").read_bytes())
@@ -77,7 +79,9 @@ class RunDirectory:
                 with atomically(path) as staging:
                     fill(staging)
         except OSError as error:
-            raise InputError(f"Cannot create {path}: {error.strerror}. Name another --run-dir.") from None
+            raise InputError(
+                f"Cannot create {path}: {error.strerror}. Name another --run-dir."
+            ) from None
         return cls(path)
 
     def read_values(self) -> dict[str, Any]:

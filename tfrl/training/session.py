@@ -163,7 +163,9 @@ class Training:
         starting.check_store(config, run_id)
         self._learner = build_agent(config, spec)
         starting.load_state(self._learner, config, spec, saved)
-        self._source = None if self._is_done() else open_source(config, spec, self._learner, run_id, step)
+        self._source = (
+            None if self._is_done() else open_source(config, spec, self._learner, run_id, step)
+        )
         if self._source:
             stack.callback(lambda: self._source.close(self._finished))
 
@@ -180,7 +182,9 @@ class Training:
         with self._failures_explained():
             recorder = Recorder(self._run, config, self._learner, step)
             self._recorder = stack.enter_context(closing(recorder))
-            examiner = Examiner(self._run, config, self._learner, lambda: self._interrupts.requested)
+            examiner = Examiner(
+                self._run, config, self._learner, lambda: self._interrupts.requested
+            )
             self._examiner = stack.enter_context(closing(examiner))
             self._saved_step = step if saved else None
             if not saved:
@@ -246,6 +250,8 @@ class Training:
             advice = f"The last good checkpoint is kept. {self._how_to_resume()}"
             if isinstance(error, OSError):
                 where = error.filename or self._path
-                raise RunError(f"Cannot write {where}: {error.strerror or error}. {advice}") from None
+                raise RunError(
+                    f"Cannot write {where}: {error.strerror or error}. {advice}"
+                ) from None
             error.args = (f"{error} {advice}",)
             raise

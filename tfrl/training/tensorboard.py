@@ -66,7 +66,9 @@ class TensorBoard:
 
     def _write(self, step: int, **content: Any) -> None:
         try:
-            self._writer.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
+            self._writer.write(
+                Event(wall_time=time.time(), step=step, **content).SerializeToString()
+            )
             self._writer.flush()
         except tf.errors.OpError as error:
             raise RunError(f"Cannot write TensorBoard events: {error.message}.") from None

@@ -20,7 +20,9 @@ class Options(ReplayOptions):
     rollout_steps: shared.RolloutSteps = 32
     batch_size: shared.BatchSize = 64
     updates_per_step: shared.UpdatesPerStep = 0.25
-    loss: Literal["huber", "squared"] = option("huber", "Of the temporal-difference error.")
+    loss: Literal["huber", "squared"] = option(
+        "squared", "huber resists outliers, but so also underweighs rare large rewards."
+    )
     tau: shared.Tau = 1.0
     target_every: PositiveCount | None = option(
         None, "Updates between moves of the target. By default 100 for copies, 1 for --tau below 1."
@@ -34,7 +36,9 @@ class Options(ReplayOptions):
     def check(self, spec: EnvSpec) -> None:
         super().check(spec)
         if spec.action.kind != "discrete":
-            raise InputError("dqn needs discrete actions, and these are continuous: use sac or ppo.")
+            raise InputError(
+                "dqn needs discrete actions, and these are continuous: use sac or ppo."
+            )
         if (count := math.prod(spec.action.choices())) > MOST_ACTIONS:
             raise InputError(
                 f"dqn scores every combination of actions, and {count:,} is more than its "

@@ -31,6 +31,8 @@ class Options(ReplayOptions):
     def check(self, spec: EnvSpec) -> None:
         super().check(spec)
         if spec.action.kind != "box":
-            raise InputError("sac needs continuous actions, and these are discrete: use ppo or dqn.")
+            raise InputError(
+                "sac needs continuous actions, and these are discrete: use ppo or dqn."
+            )
         if not spec.action.is_bounded:
             raise InputError("sac needs finite action bounds, and these are infinite: use ppo.")

@@ -1,0 +1,67 @@
+"""Write options.md from the option declarations. Run it with `make docs`."""
+
+from pathlib import Path
+
+from tfrl.cli.parser import COMMANDS, OPTION_GROUPS, describe_default, placeholder
+from tfrl.config.catalogue import builtin_agents, options_class
+from tfrl.config.options import flag
+
+INTRODUCTION = """\
+# Options
+
+Generated from the declarations by `make docs`.
+
+An option has one name everywhere: `--num-envs 8` on the command line, `num_envs = 8` in a config
+file, `num_envs=8` in Python. Flags outrank `--config FILE`, which outranks `--preset NAME`, which
+outranks these defaults. With no preset named, the one tuned for the agent and the environment is
+used; `--preset none` turns that off. `none` unsets an optional value, and `--no-NAME` a switch.
+
+`tfrl resume` takes the options under "Run", except `--seed` and `--init-from`.
+
+With `--json`, standard output is one JSON object. The exit status is 0 when done, 2 when the input
+was wrong, 1 when the work failed and 130 when interrupted.
+"""
+
+
+def name_of(name, field):
+    return f"`{flag(name)} {placeholder(field)}".strip().replace("|", "\\|") + "`"
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join("| " + " | ".join(line) + " |\n" for line in lines)
+
+
+def agent_table():
+    agents = {name: options_class(name).model_fields for name in builtin_agents()}
+    rows = {}
+    for fields in agents.values():
+        for name, field in fields.items():
+            key = (name, field.description)
+            rows[key] = [name_of(name, field), field.description] + [
+                (describe_default(each[name]) or "none")
+                if name in each and each[name].description == field.description
+                else ""
+                for each in agents.values()
+            ]
+    return table(["Option", "Meaning", *agents], [rows[key] for key in sorted(rows)])
+
+
+def reference():
+    parts = [INTRODUCTION]
+    for command, groups in OPTION_GROUPS.items():
+        if command == "resume":
+            continue
+        parts.append(f"## tfrl {command}\n\n{COMMANDS[command]}\n")
+        for group in groups:
+            fields = group.model_fields.items()
+            rows = [[name_of(name, x), x.description, describe_default(x)] for name, x in fields]
+            parts.append(table([group.__doc__, "Meaning", "Default"], rows))
+        if command == "train":
+            parts.append("### Agents\n\nThe default of each agent that has the option.\n")
+            parts.append(agent_table())
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("options.md").write_text(reference(), encoding="utf-8")

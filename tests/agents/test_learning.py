@@ -1,0 +1,90 @@
+"""Every agent on tiny tasks with a known value or a known best action."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+from support import build
+from toy_envs import BANDITS
+
+FAST = {
+    "reinforce": {"batch_size": 64, "learning_rate": 0.02},
+    "a2c": {"learning_rate": 0.01, "optimizer": "adam", "normalize_advantages": True},
+    "ppo": {"learning_rate": 0.01, "rollout_steps": 32, "batch_size": 64},
+    "dqn": {"learning_rate": 0.01, "target_every": 5, "batch_size": 64, "epsilon_end": 0.3},
+    "sac": {
+        "learning_rate": 0.01,
+        "tau": 0.2,
+        "batch_size": 64,
+        "rollout_steps": 32,
+        "updates_per_step": 0.5,
+    },
+}
+
+
+def taught(agent, env, steps=4000, **options):
+    built, collector = build(agent, env, learning_rate_schedule="linear", **FAST[agent] | options)
+    step = 0
+    while step < steps:
+        rollout = collector.collect(built.agent.request(step, steps))
+        built.agent.learn(rollout)
+        step += rollout.steps
+    return built
+
+
+@pytest.mark.parametrize("truncates", [True, False])
+@pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn", "sac"])
+def test_a_time_limit_is_not_a_death(agent, truncates):
+    options = {"temperature": 0, "learn_temperature": False} if agent == "sac" else {}
+    args = {"truncates": truncates, "continuous": agent == "sac"}
+    steps = 12_000 if agent in ("a2c", "ppo") else 3000
+    built = taught(agent, "toy_envs:Constant", steps, gamma=0.9, env_arg=args, **options)
+    outputs = built.policy.predict([[1.0]])
+    if agent == "sac":
+        value = np.min(
+            built.agent.critics({"observation": tf.ones((1, 1))}, tf.constant(outputs["action"]))
+        )
+    else:
+        value = outputs["q_values" if agent == "dqn" else "value"].max()
+    if truncates:
+        assert value == pytest.approx(10, abs=0.5)
+    else:
+        assert 2.5 < value < 4.5
+
+
+@pytest.mark.parametrize("agent", ["reinforce", "a2c", "ppo", "dqn"])
+def test_the_action_follows_the_cue_in_spaces_that_do_not_start_at_zero(agent):
+    assert taught(agent, "toy_envs:Cue", 1500).policy.act([5, 6]).tolist() == [-1, 0]
+
+
+@pytest.mark.parametrize("kind", ["multi-discrete", "multi-binary"])
+@pytest.mark.parametrize("agent", ["reinforce", "a2c", "ppo", "dqn"])
+def test_the_best_combination_is_found(agent, kind):
+    policy = taught(agent, "toy_envs:Bandit", 2500, env_arg={"kind": kind}).policy
+    assert policy.act([[1.0]]).tolist() == [BANDITS[kind][1]]
+
+
+@pytest.mark.parametrize(
+    ("agent", "kind"),
+    [
+        *((agent, "box") for agent in ("reinforce", "a2c", "ppo", "sac")),
+        *(("ppo", kind) for kind in ("box-float64", "box-integer", "box-unbounded")),
+        ("sac", "box-float64"),
+    ],
+)
+def test_the_best_continuous_action_is_found_within_the_bounds(agent, kind):
+    space, best = BANDITS[kind]
+    options = {} if agent == "sac" else {"initial_log_std": -1}
+    action = taught(agent, "toy_envs:Bandit", env_arg={"kind": kind}, **options).policy.act(
+        [[1.0]]
+    )[0]
+    assert space.contains(action)
+    scale = space.high - space.low if space.is_bounded() else 2
+    assert_allclose((action - best) / scale, 0, atol=0.08)
+
+
+def test_sac_tunes_its_temperature_to_the_target_entropy():
+    built = taught("sac", "toy_envs:Bandit", target_entropy=-1)
+    noise = np.random.default_rng(0).standard_normal((2000, 2), np.float32)
+    _, log_probs = built.agent.policy.draw({"observation": tf.ones((2000, 1))}, noise)
+    assert -np.mean(log_probs) == pytest.approx(-1, abs=0.3)

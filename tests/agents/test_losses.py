@@ -1,0 +1,177 @@
+"""Each agent's loss against numbers worked by hand. Networks are set to give constant outputs."""
+
+import math
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+from pytest import approx
+from support import build, set_layer
+
+from tfrl.agents import losses
+from tfrl.agents.on_policy import Samples
+from tfrl.experience.replay import Transitions
+
+ONES = {"observation": tf.ones((2, 1))}
+LOGITS = [0.0, math.log(3)]  # Probabilities of 1/4 and 3/4.
+ENTROPY = -(0.25 * math.log(0.25) + 0.75 * math.log(0.75))
+
+
+def samples(behaviour):
+    numbers = (np.log(behaviour), [2, -1], [3, 0])
+    return Samples(ONES, tf.constant([[1], [0]]), *(tf.constant(x, tf.float32) for x in numbers))
+
+
+def policy_agent(name, **options):
+    agent = build(name, "toy_envs:Constant", entropy_weight=0.1, **options)[0].agent
+    set_layer(agent.policy.policy_head, LOGITS)
+    if agent.policy.value_head:
+        set_layer(agent.policy.value_head, [1.0])
+    return agent
+
+
+def test_ppo():
+    agent = policy_agent("ppo", normalize_advantages=False)
+    total, metrics = agent.loss(samples([0.5, 0.5]), tf.constant(0.2))
+    # Ratios 1.5 and 0.5 are both clipped: -(1.2 * 2 + 0.8 * -1) / 2. Value errors are 2 and 1.
+    assert metrics["losses/policy"].numpy() == approx(-0.8)
+    assert total.numpy() == approx(-0.8 + 0.5 * 2.5 - 0.1 * ENTROPY, rel=1e-5)
+    assert metrics["policy/clip_fraction"] == 1
+    assert metrics["policy/kl"].numpy() == approx(-math.log(0.75) / 2, rel=1e-5)
+
+
+def test_the_clip_never_hides_a_worse_outcome():
+    got = losses.clipped_surrogate(tf.constant([1.5, 0.5]), tf.constant([-1.0, 1.0]), 0.2)
+    assert_allclose(got, [1.5, -0.5])
+
+
+def test_ppo_counts_uniform_exploration_on_both_sides_of_the_ratio():
+    built, collector = build("ppo", "toy_envs:Constant", epsilon_start=0.4, rollout_steps=2000)
+    set_layer(built.agent.policy.policy_head, LOGITS)
+    rollout = collector.collect(built.agent.request(0, 100))
+    # 0.6 * 0.75 + 0.4 / 2 = 0.65
+    assert rollout.actions.mean() == approx(0.65, abs=0.03)
+    assert_allclose(np.exp(rollout.log_probs), np.where(rollout.actions[..., 0], 0.65, 0.35), 1e-5)
+    assert built.agent.loss(samples([0.65, 0.35]), 0.2)[1]["policy/kl"].numpy() == approx(
+        0, abs=1e-6
+    )
+
+
+def test_a2c():
+    total, _ = policy_agent("a2c").loss(samples([0.75, 0.25]))
+    expected = [-2 * math.log(0.75) + 0.5 * 4, math.log(0.25) + 0.5 * 1]
+    assert_allclose(total, np.array(expected) - 0.1 * ENTROPY, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("target", "truncates", "expected"),
+    [
+        ("td", False, [1.5, 1.5, 1.5, 1.5, 1]),
+        ("td", True, [1.5] * 5),
+        ("gae", False, [1.9375, 1.875, 1.75, 1.5, 1]),
+        ("monte-carlo", True, [1.96875, 1.9375, 1.875, 1.75, 1.5]),
+    ],
+)
+def test_a2c_targets_with_a_value_of_one(target, truncates, expected):
+    options = {"num_envs": 1, "rollout_steps": 5, "env_arg": {"truncates": truncates}}
+    built, collector = build("a2c", "toy_envs:Constant", target=target, gamma=0.5, **options)
+    set_layer(built.agent.policy.value_head, [1.0])
+    batch, _ = built.agent._estimate(collector.collect(built.agent.request(0, 100)))
+    assert_allclose(batch.returns, expected)
+
+
+def test_reinforce_is_the_log_probability_weighted_by_the_return():
+    total, _ = policy_agent("reinforce").loss(samples([0.75, 0.25]))
+    assert_allclose(total, np.array([-2 * math.log(0.75), math.log(0.25)]) - 0.1 * ENTROPY, 1e-5)
+
+
+def test_lagging_data_is_weighted_down_and_never_up():
+    now, then = tf.math.log([0.25, 0.8]), tf.math.log([0.5, 0.4])
+    assert_allclose(losses.policy_gradient(now, then, tf.ones(2)), [-0.5 * now[0], -now[1]], 1e-6)
+
+
+def test_extreme_logits_do_not_underflow():
+    agent = policy_agent("reinforce")
+    set_layer(agent.policy.policy_head, [0.0, 500.0])
+    assert np.isfinite(agent.loss(samples([0.5, 0.5]))[0]).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"gamma": 1}, [6, 5, 3]),
+        ({"gamma": 0.5}, [2.75, 3.5, 3]),
+        ({"gamma": 1, "returns": "full"}, [6, 6, 6]),
+        ({"gamma": 1, "end_at_reward": True}, [1, 2, 3]),
+        ({"gamma": 1, "clip_rewards": True}, [3, 2, 1]),
+    ],
+)
+def test_reinforce_weights(options, expected):
+    built, collector = build(
+        "reinforce", "toy_envs:Counting", batch_episodes=1, standardize="off", **options
+    )
+    batch = built.agent.weighted_samples(collector.collect(built.agent.request(0, 100)))
+    assert_allclose(batch.advantages, expected)
+    # Each action goes with the observation that it was chosen on, not the next.
+    assert batch.observations["observation"].ravel().tolist() == [0, 1, 2]
+
+
+def transitions(actions):
+    return Transitions(
+        ONES, tf.constant(actions), tf.constant([1.0, 7]), tf.constant([0.5, 0]), ONES
+    )
+
+
+@pytest.mark.parametrize(("double", "first_target"), [(False, 1 + 0.5 * 6), (True, 1 + 0.5 * 4)])
+def test_dqn_targets_keep_the_terminal_reward(double, first_target):
+    agent = build("dqn", "toy_envs:Constant", double=double)[0].agent
+    set_layer(agent.policy.network.action_head, [1.0, 2.5])
+    set_layer(agent.target.action_head, [6.0, 4.0])
+    assert_allclose(agent.targets(transitions([[1], [0]])), [first_target, 7])
+
+
+@pytest.mark.parametrize(("loss", "expected"), [("huber", 0.125 + 5.5), ("squared", 0.25 + 36)])
+def test_dqn_loss_with_errors_of_a_half_and_six(loss, expected):
+    agent = build("dqn", "toy_envs:Constant", loss=loss)[0].agent
+    set_layer(agent.policy.network.action_head, [1.0, 2.5])
+    assert agent.loss(transitions([[1], [0]]), tf.constant([3.0, 7]))[0].numpy() == approx(
+        expected / 2
+    )
+
+
+def test_dueling_centres_the_advantages():
+    built, _ = build("dqn", "toy_envs:Constant", dueling=True)
+    set_layer(built.agent.policy.network.action_head, [1.0, 3.0])
+    set_layer(built.agent.policy.network.value_head, [10.0])
+    assert_allclose(built.policy.predict([[1.0]])["q_values"], [[9, 11]])
+
+
+def test_sac():
+    agent = build("sac", "toy_envs:Constant", env_arg={"continuous": True}, temperature=0.5)[
+        0
+    ].agent
+    set_layer(agent.policy.head, [0.5, math.log(2)])
+    for head, value in zip([*agent.critics.heads, *agent.targets.heads], [1, 2, 6, 4], strict=True):
+        set_layer(head, [value])
+    batch, noise = transitions([[0.0], [0.0]]), tf.fill((2, 1), 0.25)
+    # u = 0.5 + 2 * 0.25 = 1
+    gaussian = -0.5 * 0.25**2 - math.log(2) - 0.5 * math.log(2 * math.pi)
+    log_prob = gaussian - math.log(1 - math.tanh(1) ** 2)
+    assert_allclose(agent.soft_targets(batch, noise), [1 + 0.5 * (4 - 0.5 * log_prob), 7], 1e-5)
+    assert agent.critic_loss(batch, tf.constant([3.0, 7]))[0].numpy() == approx((20 + 13) / 2)
+    loss, entropy = agent.actor_loss(batch, noise)
+    assert (loss.numpy(), entropy.numpy()) == approx((0.5 * log_prob - 1, -log_prob), rel=1e-5)
+    assert agent.temperature_loss(tf.constant(2.0)).numpy() == approx(math.log(0.5) * (2 + 1))
+
+
+def test_targets_are_held_constant():
+    following = tf.Variable([1.0])
+    with tf.GradientTape() as tape:
+        loss = losses.squared_error(tf.zeros(1), following * 2)
+    assert tape.gradient(loss, following) is None
+
+
+def test_a_column_is_not_broadcast_against_a_vector():
+    with pytest.raises(ValueError, match="vectors"):
+        losses.squared_error(tf.zeros(3), tf.zeros((3, 1)))

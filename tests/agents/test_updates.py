@@ -1,0 +1,140 @@
+"""How updates run: compiled or not, traced how often, and what each option moves."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import build
+
+from tfrl.training import checkpoints
+
+
+def learn(built, collector, updates, start=0):
+    results = []
+    for index in range(start, start + updates):
+        results.append(built.agent.learn(collector.collect(built.agent.request(40 * index, 4000))))
+    return results
+
+
+def flat(*parts):
+    return np.concatenate([np.ravel(x.numpy()) for part in parts for x in part.variables])
+
+
+def test_eager_graph_and_xla_agree(agent):
+    source, collector = build(agent, rollout_steps=40)
+    rollouts = [collector.collect(source.agent.request(0, 1000)) for _ in range(2)]
+    results = []
+    for mode in ({"eager": True}, {"xla": False}, {"xla": True}):
+        built, _ = build(agent, rollout_steps=40, optimizer_epsilon=1e-3, **mode)
+        for rollout in rollouts:
+            built.agent.request(0, 1000)
+            built.agent.learn(rollout)
+        assert (built.compiler.traces == 0) == ("eager" in mode)
+        results.append(flat(built.agent.policy))
+    assert np.abs(results[0] - flat(source.agent.policy)).max() > 1e-4
+    assert_allclose(results[1], results[0], atol=2e-5)
+    assert_allclose(results[2], results[0], atol=2e-5)
+
+
+def test_tracing_stops_although_batches_and_schedules_change(agent):
+    built, collector = build(agent, learning_rate_schedule="linear")
+    learn(built, collector, 6)
+    traces = built.compiler.traces
+    learn(built, collector, 60, start=6)
+    assert built.compiler.traces == traces <= 4
+
+
+def test_an_update_is_the_same_after_a_save_and_a_load(agent, tmp_path):
+    options = {"normalize_observations": True, "normalize_rewards": True}
+    built, collector = build(agent, **options)
+    learn(built, collector, 8)
+    checkpoints.write(tmp_path / "saved.npz", built.agent.state(), {"step": 0})
+    restored, _ = build(agent, seed=1, **options)
+    checkpoints.read(tmp_path / "saved.npz").restore(restored.agent.state())
+    restored.rng.bit_generator.state = built.rng.bit_generator.state
+    # From new environments, as after a resume.
+    rollout = build(agent, **options)[1].collect(built.agent.request(320, 4000))
+    before = flat(built.agent.policy)
+    for each in (built, restored):
+        each.agent.request(320, 4000)
+        each.agent.learn(rollout)
+    networks = [checkpoints.networks(each.agent.state()).values() for each in (built, restored)]
+    assert_array_equal(flat(*networks[0]), flat(*networks[1]))
+    assert not np.array_equal(before, flat(built.agent.policy))
+
+
+def test_the_chunk_size_does_not_change_the_gradient():
+    norms = [
+        learn(*build("reinforce", chunk_size=size), 1)[0]["losses/gradient_norm"]
+        for size in (7, 1000)
+    ]
+    assert norms[0] == pytest.approx(norms[1], rel=1e-4)
+
+
+def test_the_kl_limit_stops_the_epochs():
+    counts = []
+    for limit in (None, 1e-6):
+        built, collector = build("ppo", target_kl=limit, epochs=10, learning_rate=0.01)
+        learn(built, collector, 1)
+        counts.append(int(built.agent.state()["optimizer"].iterations))
+    assert counts == [20, 2]
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (3, 7, 5), (2, 4, 1000)])
+def test_sizes_need_not_divide(sizes):
+    options = dict(zip(("num_envs", "rollout_steps", "batch_size"), sizes, strict=True))
+    assert np.isfinite(list(learn(*build("ppo", **options), 2)[-1].values())).all()
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a2c_has_separate_rates_and_critic_passes(shared):
+    built, collector = build(
+        "a2c",
+        shared_network=shared,
+        learning_rate=1e-12,
+        critic_learning_rate=0.01,
+        critic_passes=3,
+    )
+    policy, state = built.agent.policy, built.agent.state()
+    actor, critic = flat(policy.torso, policy.policy_head), flat(policy.value_head)
+    learn(built, collector, 1)
+    assert_allclose(flat(policy.torso, policy.policy_head), actor, atol=1e-9)
+    assert np.abs(flat(policy.value_head) - critic).max() > 0.01
+    assert [int(state[f"{x}_optimizer"].iterations) for x in ("actor", "critic")] == [1, 3]
+    assert (policy.critic_torso is None) == shared
+
+
+ONE_UPDATE = {"warmup_steps": 0, "rollout_steps": 4, "updates_per_step": 0.25}
+
+
+def test_a_hard_target_starts_as_a_copy_and_moves_on_time():
+    built, collector = build(
+        "dqn", target_every=3, optimizer="rmsprop", rmsprop_momentum=0.95, **ONE_UPDATE
+    )
+    is_copy = []
+    for _ in range(7):
+        is_copy.append(np.array_equal(flat(built.agent.target), flat(built.agent.policy.network)))
+        learn(built, collector, 1)
+    assert is_copy == [True, False, False, True, False, False, True]
+
+
+def test_a_soft_target_moves_by_tau():
+    built, collector = build("dqn", tau=0.25, learning_rate=0.1, **ONE_UPDATE)
+    before = flat(built.agent.target)
+    learn(built, collector, 1)
+    expected = 0.75 * before + 0.25 * flat(built.agent.policy.network)
+    assert_allclose(flat(built.agent.target), expected, atol=1e-6)
+
+
+def test_sac_warms_up_on_the_policy_s_own_scale():
+    built, collector = build("sac", "toy_envs:Bandit", rollout_steps=500)
+    actions = collector.collect(built.agent.request(0, 1000)).actions
+    assert_allclose([actions.min(axis=0), actions.max(axis=0)], [[[-1, -1]], [[1, 1]]], atol=0.03)
+
+
+def test_rewards_are_normalised_by_the_deviation_of_the_return():
+    built, collector = build(
+        "ppo", "toy_envs:Counting", normalize_rewards=True, gamma=1, rollout_steps=3
+    )
+    shaping = built.agent.state()["shaping"]
+    rewards = shaping.scaled(shaping.rewards(collector.collect(built.agent.request(0, 9))))
+    assert_allclose(rewards[:, 0], np.array([1, 2, 3]) / np.std([1, 3, 6]), rtol=1e-5)

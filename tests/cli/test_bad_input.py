@@ -1,0 +1,123 @@
+"""One message with the cause and the remedy, status 2, and nothing left behind."""
+
+import importlib.util
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+CASES = {
+    "trian": "Did you mean train?",
+    "train": "Name an agent and an environment",
+    "train pppo CartPole-v1": "Did you mean ppo?",
+    "train ppo Cartpole-v1": "Did you mean CartPole-v1?",
+    "train ppo LunarLander-v2": "Use LunarLander-v3",
+    "train ppo Taxi-v3": "Use Taxi-v4",
+    "train ppo HalfCheetah-v3": "Use HalfCheetah-v5",
+    "train ppo PongDeterministic-v4": "Use ALE/Pong-v5",
+    "train ppo nowhere:Thing-v0": "no module 'nowhere'",
+    "train ppo toy_envs:Thing-v1": "Use Thing-v0",
+    "train ppo CartPole-v1 --learning-rat 1": "Did you mean --learning-rate?",
+    "train ppo CartPole-v1 --tau 0.1": "belongs to dqn, sac",
+    "train ppo CartPole-v1 --preset ppo-cartpol": "Did you mean ppo-cartpole?",
+    "train ppo CartPole-v1 --preset karpathy-mlp": "is for reinforce",
+    "train ppo CartPole-v1 --preset ppo-pong": "is for Pong",
+    "train ppo CartPole-v1 --gamma 1.5": "less than or equal to 1",
+    "train ppo CartPole-v1 --learning-rate nan": "finite",
+    "train ppo CartPole-v1 --steps 0": "--steps is '0'",
+    "train ppo CartPole-v1 --steps 1.5": "whole number",
+    "train ppo CartPole-v1 --seed -1": "--seed",
+    "train ppo CartPole-v1 --hidden 64,zero": "--hidden",
+    "train ppo CartPole-v1 --clip-schedule cosine": "'constant' or 'linear'",
+    "train ppo CartPole-v1 --network nature-cnn": "needs pictures",
+    "train ppo CartPole-v1 --network toy_envs:Missing": "has no 'Missing'",
+    "train ppo CartPole-v1 --env-arg gravity": "KEY=VALUE",
+    "train ppo LunarLander-v3 --env-arg gravty=-5": "Did you mean gravity?",
+    "train ppo ALE/Pong-v5 --env-arg frameskip=2": "take no argument 'frameskip'",
+    "train ppo CartPole-v1 --workers 2 --store mongodb://127.0.0.1": "cannot be used with",
+    "train ppo CartPole-v1 --store localhost": "should be a URI",
+    "train ppo CartPole-v1 --eager --xla": "contradict",
+    "train ppo CartPole-v1 --publish-to m --eval-every 0": "needs evaluation",
+    "train ppo CartPole-v1 --seed 1 --seeds 1,2": "leave out --seed",
+    "train ppo CartPole-v1 --init-from nowhere": "is not a run",
+    "train ppo CartPole-v1 --rollout-steps 1e12": "GB of memory",
+    "train ppo Pendulum-v1 --epsilon-start 0.4": "need discrete actions",
+    "train ppo toy_envs:Cue --video-every 10": "cannot be recorded",
+    "train dqn ALE/Breakout-v5 --replay-size 1e9": "Lower --replay-size",
+    "train dqn Pendulum-v1": "use sac or ppo",
+    "train sac CartPole-v1": "use ppo or dqn",
+    "train sac toy_envs:Bandit --env-arg kind=box-unbounded": "finite action bounds",
+    "train sac Pendulum-v1 --temperature 0": "--no-learn-temperature",
+    "train reinforce CartPole-v1 --returns full --standardize episode": "would make it zero",
+    "train --config missing.toml": "Cannot read the config file",
+    "resume .": "is not a run",
+    "eval nowhere": "is not a run",
+    "eval nowhere --video a.avi": ".mp4 or a .gif",
+    "export . --to models": "is not a run",
+    "export .": "--to",
+    "serve .": "no numbered model versions",
+    "serve . --port 70000": "--port",
+    "play --server localhost": "HOST:PORT",
+    "play --episodes 0": "--episodes",
+    "actor": "TFRL_STORE",
+    "compare .": "is not a run",
+    "presets karpathy": "Did you mean karpathy",
+}
+
+
+def assert_refused(outcome, fragment):
+    assert outcome.status == 2, outcome.err
+    (line,) = outcome.err.splitlines()
+    assert fragment in line
+    assert outcome.out == ""
+
+
+@pytest.mark.parametrize("command", CASES)
+def test_refusal(cli, command):
+    assert_refused(cli(*shlex.split(command)), CASES[command])
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("module", "command", "extra"),
+    [
+        ("ray", "CartPole-v1 --workers 2", "'ray' extra"),
+        ("pymongo", "CartPole-v1 --store mongodb://127.0.0.1", "'mongo' extra"),
+        ("mujoco", "Hopper-v5", "'mujoco' extra"),
+        ("av", "CartPole-v1 --video-every 10", "'video' extra"),
+        ("Box2D", "LunarLander-v3", "pip install box2d"),
+        ("tensorflow", "CartPole-v1", "only the tfrl client"),
+    ],
+)
+def test_a_missing_package_is_named_before_training(cli, monkeypatch, module, command, extra):
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda x: None if x == module else find_spec(x)
+    )
+    assert_refused(cli("train", "ppo", *command.split()), extra)
+    assert not list(Path().iterdir())
+
+
+def test_a_run_is_never_overwritten(cli, trained):
+    assert_refused(
+        cli("train", "ppo", "CartPole-v1", "--run-dir", trained("ppo").run), "tfrl resume"
+    )
+
+
+def test_a_newer_format_asks_for_an_upgrade(cli, trained):
+    info = Path(shutil.copytree(trained("ppo").run, "run"), "run.json")
+    info.write_text(json.dumps(json.loads(info.read_text()) | {"format": 2}))
+    for command in ("resume run", "eval run", "export run --to models", "compare run"):
+        assert_refused(cli(*command.split()), "Upgrade tfrl")
+
+
+def test_a_policy_is_not_played_in_an_environment_that_it_does_not_fit(cli, trained):
+    assert_refused(cli("eval", trained("ppo").export, "--env", "Acrobot-v1"), "was made for")
+
+
+def test_a_total_below_the_steps_taken_is_refused(cli, trained):
+    assert_refused(
+        cli("resume", shutil.copytree(trained("ppo").run, "run"), "--steps", 10), "new total"
+    )

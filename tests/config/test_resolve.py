@@ -1,0 +1,101 @@
+import codecs
+from pathlib import Path
+
+import pytest
+
+from tfrl import InputError
+from tfrl.config.options import parse_count
+from tfrl.config.preset import all_presets
+from tfrl.config.resolve import resolve
+from tfrl.config.uri import without_credentials
+
+TEXT = (
+    '# é\nagent = "PPO"\nenv = "CartPole-v1"\nsteps = 1e6\nLearning-Rate = 0.5\nhidden = [8, 4]\n'
+)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT.encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.replace("\n", "\r\n").encode("utf-16"),
+        codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+        TEXT.encode("utf-16-le"),
+        TEXT.replace("\n", "\r").encode(),
+        TEXT.encode("cp1252"),
+    ],
+)
+def test_files_work_as_people_save_them(data):
+    path = Path("mes réglages.toml")
+    path.write_bytes(data)
+    config, _ = resolve(None, None, {"config": path})
+    assert (config.agent, config.run.steps) == ("ppo", 1_000_000)
+    assert (config.options.learning_rate, config.options.hidden) == (0.5, (8, 4))
+
+
+def test_precedence_is_defaults_preset_file_flags():
+    Path("c.toml").write_text("epochs = 3\ngamma = 0.5\n[env_arg]\na = 1\nb = 2")
+    config, _ = resolve(
+        "ppo", "CartPole-v1", {"config": "c.toml", "gamma": "0.25", "env_arg": ["b=x"]}
+    )
+    options = config.options
+    assert (options.clip_range, options.gae_lambda, options.epochs, options.gamma) == (
+        0.2,
+        0.8,
+        3,
+        0.25,
+    )
+    assert (config.preset, config.env.args) == ("ppo-cartpole", {"a": 1, "b": "x"})
+
+
+@pytest.mark.parametrize("name", all_presets())
+def test_every_preset_is_valid_and_its_saved_config_is_accepted_back(name):
+    preset = all_presets()[name]
+    config, _ = resolve(preset.agent, "Any-v0", {"preset": name, "hidden": "none"})
+    Path("config.toml").write_text(config.to_toml())
+    assert resolve(None, None, {"config": "config.toml"})[0] == config
+
+
+def test_an_exact_id_outranks_its_family():
+    chosen = [
+        resolve("ppo", env, {})[0].preset for env in ("ALE/Pong-v5", "ALE/Breakout-v5", "Taxi-v4")
+    ]
+    assert chosen == ["ppo-pong-sticky", "ppo-atari", None]
+
+
+def test_zero_is_a_seed_and_a_missing_one_is_drawn():
+    assert resolve("ppo", "x", {"seed": "0"})[0].run.seed == 0
+    assert len({resolve("ppo", "x", {})[0].run.seed for _ in range(3)}) == 3
+
+
+def test_counts():
+    assert {parse_count(x) for x in ("1e6", "1_000_000", "1,000,000", 1e6, " 1000000 ")} == {10**6}
+    for bad in ("1.5", "nan", "inf", "many", True, "1,5"):
+        with pytest.raises(ValueError, match="whole number"):
+            parse_count(bad)
+
+
+def test_env_args_take_their_types():
+    pairs = ["a=True", "b=0.5", "c=4x4", "d=[1, 2]", "e=2020-01-01", "f=x=y"]
+    args = resolve("ppo", "x", {"env_arg": pairs})[0].env.args
+    assert args == {"a": True, "b": 0.5, "c": "4x4", "d": [1, 2], "e": "2020-01-01", "f": "x=y"}
+
+
+def test_one_option_under_two_spellings_is_refused():
+    Path("c.toml").write_text("num-envs = 1\nnum_envs = 2")
+    with pytest.raises(InputError, match="twice"):
+        resolve("ppo", "x", {"config": "c.toml"})
+
+
+@pytest.mark.parametrize(
+    ("uri", "expected"),
+    [
+        ("mongodb://me:s3cret@a:1,b:2/db?tls=true", "mongodb://a:1,b:2/db?tls=true"),
+        ("mongodb://me:s3@c/r?et@a/db", "mongodb://a/db"),
+        ("mongodb://a/?tlsCertificateKeyFilePassword=s3cret&w=1", "mongodb://a/?w=1"),
+        ("me:s3cret@a", "a"),
+    ],
+)
+def test_credentials_are_removed(uri, expected):
+    assert without_credentials(uri) == expected

@@ -1,0 +1,74 @@
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+from support import AGENTS, env_for, small
+
+import tfrl
+from tfrl import runtime
+from tfrl.cli.main import main
+
+settings.register_profile("tfrl", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("tfrl")
+
+# For the toy environments in child processes.
+os.environ["PYTHONPATH"] = str(Path(__file__).parent)
+os.environ.pop("TFRL_STORE", None)
+runtime.start_tensorflow(threads=1)
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*words):
+        capsys.readouterr()
+        status = main(list(map(str, words)))
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+class Trained(NamedTuple):
+    agent: str
+    run: Path
+    export: Path
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A short run of an agent and its export, made once. Do not change them."""
+    folder, made = tmp_path_factory.mktemp("trained"), {}
+
+    def get(agent, env=None, **options):
+        key = json.dumps([agent, env, options])
+        if key not in made:
+            name = f"{agent}-{len(made)}"
+            options = small(agent, steps=200, run_dir=folder / name, **options)
+            run = tfrl.train(agent, env or env_for(agent), **options).run_dir
+            made[key] = Trained(agent, run, tfrl.export(run, folder / "models" / name))
+        return made[key]
+
+    return get
+
+
+@pytest.fixture(params=AGENTS)
+def agent(request):
+    return request.param

@@ -1,0 +1,76 @@
+"""Trials on a real Ray. test_ray.py runs this file in a network namespace where it may."""
+
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from support import TFRL, arrays_of, env_for, flags, points_of, running, small, wait_for
+
+import tfrl
+from tfrl.distributed import ray_source
+
+
+@pytest.fixture(scope="module")
+def ray():
+    module, _ = ray_source._connect(None, 2)
+    yield module
+    module.shutdown()
+
+
+def test_every_agent_learns_on_policy_with_shared_statistics(ray, agent):
+    options = small(
+        agent, steps=600, workers=1, normalize_observations=True, epochs=1, batch_size=32
+    )
+    if agent != "ppo":
+        del options["epochs"]
+    result = tfrl.train(agent, env_for(agent), **options)
+    # The normaliser counted every step; and with one update a rollout, the ratio stays at 1.
+    assert result.steps in [
+        x for name, x in arrays_of(result).items() if name.startswith("policy/") and not x.shape
+    ]
+    assert result.metrics.get("policy/kl", 0) < 1e-9
+    assert "losses/total" in result.metrics
+
+
+def test_workers_have_their_own_seeds_and_follow_the_epsilon_schedule(ray):
+    options = small(
+        "dqn", steps=2048, workers=2, epsilon_end=0, epsilon_fraction=0.25, env_arg="length=0"
+    )
+    with tfrl.Training("dqn", "toy_envs:Thing-v0", **options) as training:
+        first, *_, last = (training._recorder._rollout for _ in training)
+    assert not np.array_equal(first.ended[:, 0], first.ended[:, 1])
+    np.testing.assert_allclose(np.exp([first.log_probs.max(), last.log_probs.min()]), [0.5, 1])
+    assert tfrl.resume(training.run_dir, steps=2049, workers=1).steps == 2048 + 256
+
+
+def test_a_worker_s_exception_reaches_the_user(ray, cli):
+    done = cli("train", "ppo", "toy_envs:Faulty", *flags(small("ppo", workers=1)))
+    assert done.status == 1
+    assert "toy_envs.py" in done.err and "the toy broke" in done.err.splitlines()[-1]
+
+
+def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_no_child():
+    Path("seen").mkdir()
+    Path("near.py").write_text("from toy_envs import Slow")
+    options = flags(
+        small("ppo", steps=10**6, workers=2, log_every=64, run_dir="run", env_arg="folder=seen")
+    )
+    with running(
+        [*TFRL, "train", "ppo", "near:Slow", *options], "log", start_new_session=True
+    ) as process:
+        wait_for(lambda: points_of("run"))
+        os.kill(int(os.listdir("seen")[0]), signal.SIGKILL)
+        wait_for(lambda: points_of("run")[-1]["workers/replaced"] == 1)
+        children = psutil.Process(process.pid).children(recursive=True)
+        sockets = [
+            x for child in children if child.status() != "zombie" for x in child.net_connections()
+        ]
+        listening = {x.laddr.ip.removeprefix("::ffff:") for x in sockets if x.status == "LISTEN"}
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+        assert process.wait(60) == 130
+    assert "Saved at step" in Path("log").read_text()
+    wait_for(lambda: not [x for x in children if x.is_running() and x.status() != "zombie"], 30)
+    assert listening <= {"127.0.0.1", "::1"}

@@ -1,0 +1,76 @@
+"""All that can be checked of the containers and the distributions without a Docker engine."""
+
+import json
+import re
+import subprocess
+import tomllib
+
+import yaml
+from google.protobuf import text_format
+from support import ROOT, program
+from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
+
+from tfrl.cli.parser import parse
+
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+
+
+def test_the_model_config_parses_with_the_official_proto():
+    models = text_format.Parse((ROOT / "serving/models.config").read_text(), ModelServerConfig())
+    paths = [x.base_path for x in models.model_config_list.config]
+    assert paths == [f"/models/{x.name}" for x in (ROOT / "models").iterdir() if x.is_dir()]
+
+
+def test_the_compose_file_is_valid_and_publishes_only_on_loopback():
+    command = [
+        program("docker-compose"),
+        "-f",
+        ROOT / "serving/compose.yaml",
+        "--profile",
+        "distributed",
+        "config",
+    ]
+    services = yaml.safe_load(subprocess.run(command, capture_output=True, check=True).stdout)[
+        "services"
+    ]
+    assert {port["host_ip"] for x in services.values() for port in x.get("ports", [])} == {
+        "127.0.0.1"
+    }
+    assert {x["build"]["target"] for x in services.values() if "build" in x} == set(
+        re.findall(r" AS (\w+)", DOCKERFILE)
+    )
+    assert [parse(services[name]["command"])[0] for name in ("client", "learner", "actor")] == [
+        "play",
+        "train",
+        "actor",
+    ]
+
+
+def test_the_dockerfile_names_real_files_and_commands():
+    assert re.findall(r"FROM .*", DOCKERFILE)[-1].endswith("tensorflow/serving:2.21.0 AS server")
+    sources = [name for line in re.findall(r"COPY (.*)", DOCKERFILE) for name in line.split()[:-1]]
+    assert [name for name in sources if not (ROOT / name).exists()] == []
+    assert [parse(json.loads(x))[0] for x in re.findall(r"CMD (.*)", DOCKERFILE)] == [
+        "demo",
+        "play",
+    ]
+
+
+def test_the_workflow_passes_actionlint():
+    done = subprocess.run(
+        [program("actionlint"), ROOT / ".github/workflows/ci.yml"], capture_output=True
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_the_client_s_requirements_are_among_the_full_package_s():
+    full, client = (
+        tomllib.loads((ROOT / x / "pyproject.toml").read_text())["project"]
+        for x in (".", "serving")
+    )
+    extras = [name for names in client["optional-dependencies"].values() for name in names]
+    assert {*client["dependencies"], *extras} < set(full["dependencies"])
+
+
+def test_the_shipped_model_is_small():
+    assert 0 < sum(x.stat().st_size for x in (ROOT / "models/pong").rglob("*")) < 6e6

@@ -1,0 +1,174 @@
+"""Tiny tasks whose right answers are known."""
+
+import os
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Toy(gymnasium.Env):
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), f"{action!r} is not in {self.action_space}"
+        self.time += 1
+        reward, terminated, truncated = self.outcome(action)
+        return self.observe(), reward, terminated, truncated, {}
+
+    def observe(self):
+        return np.ones(1, np.float32)
+
+    def outcome(self, action):
+        return 1.0, self.time >= 5, False
+
+
+class Constant(Toy):
+    """Pays 1 a step for five steps. Cut by a time limit, its value is 1 / (1 - gamma)."""
+
+    def __init__(self, truncates=True, continuous=False):
+        self.truncates = truncates
+        if continuous:
+            self.action_space = spaces.Box(-1, 1, (1,))
+
+    def outcome(self, action):
+        ended = self.time >= 5
+        return 1.0, ended and not self.truncates, ended and self.truncates
+
+
+class Counting(Toy):
+    """Observes 0, 1, 2, ... up to `length`, and pays the number that it reaches."""
+
+    observation_space = spaces.Box(0, 1000, (1,))
+
+    def __init__(self, length=3):
+        self.length = length
+
+    def observe(self):
+        return np.array([self.time], np.float32)
+
+    def outcome(self, action):
+        return float(self.time), False, self.time >= (self.length or self.np_random.integers(1, 9))
+
+
+class Endless(Toy):
+    def outcome(self, action):
+        return 1.0, False, False
+
+
+class Cue(Toy):
+    """One step. The observation names the action that pays."""
+
+    observation_space = spaces.Discrete(2, start=5)
+    action_space = spaces.Discrete(2, start=-1)
+
+    def observe(self):
+        if self.time == 0:
+            self.cue = int(self.np_random.integers(2))
+        return 5 + self.cue
+
+    def outcome(self, action):
+        return float(action == self.cue - 1), True, False
+
+
+BANDITS = {
+    "multi-discrete": (spaces.MultiDiscrete([3, 5], start=[0, 10]), [2, 14]),
+    "multi-binary": (spaces.MultiBinary([2, 2]), [[1, 0], [0, 1]]),
+    "box": (spaces.Box(np.float32([0, -5]), np.float32([1, 20])), [0.8, 15]),
+    "box-float64": (spaces.Box(0.1, 0.7, (1, 2), np.float64), [[0.2, 0.6]]),
+    "box-integer": (spaces.Box(-3, 3, (1,), np.int16), [2]),
+    "box-unbounded": (spaces.Box(-np.inf, np.inf, (1,)), [1.5]),
+}
+
+
+class Bandit(Toy):
+    """One step, which pays more the nearer the action is to the best."""
+
+    def __init__(self, kind="box"):
+        self.action_space, self.best = BANDITS[kind]
+        is_bounded = isinstance(self.action_space, spaces.Box) and self.action_space.is_bounded()
+        self.scale = (self.action_space.high - self.action_space.low) / 2 if is_bounded else 1
+
+    def outcome(self, action):
+        return -float(np.abs((action - np.array(self.best)) / self.scale).sum()), True, False
+
+
+class Everything(Toy):
+    observation_space = spaces.Dict({
+        "Camera 1": spaces.Box(0, 255, (12, 12, 3), np.uint8),
+        "channels/first": spaces.Box(0, 255, (3, 8, 8), np.uint8),
+        "pair": spaces.Tuple((spaces.Discrete(3, start=-1), spaces.MultiBinary((2, 2)))),
+        "dials": spaces.MultiDiscrete([[2, 3], [4, 2]]),
+        "scalar": spaces.Box(-1, 1, (), np.float64),
+        "half": spaces.Box(-1, 1, (2, 1, 2, 1), np.float16),
+        "flags": spaces.Box(0, 1, (2,), np.bool_),
+        "counts": spaces.Box(-9, 9, (2,), np.int32),
+    })  # fmt: skip
+
+    def __init__(self, continuous=False):
+        self.action_space = BANDITS["box" if continuous else "multi-discrete"][0]
+
+    def observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample()
+
+
+class Faulty(Toy):
+    """Goes wrong at its `after`th step."""
+
+    def __init__(self, fault="raise", after=100):
+        self.fault, self.left = fault, after
+
+    def observe(self):
+        is_bad = self.left <= 0 and self.fault == "observation"
+        return np.full(1, np.nan if is_bad else 1, np.float32)
+
+    def outcome(self, action):
+        self.left -= 1
+        reward = 1.0
+        if self.left <= 0:
+            if self.fault == "raise":
+                raise KeyError("the toy broke")
+            reward = {"reward": np.inf, "loss": 1e30}.get(self.fault, reward)
+        return reward, self.time >= 5, False
+
+
+class Slow(Toy):
+    """Sleeps at every step, and leaves a file named for its process in `folder`."""
+
+    def __init__(self, seconds=0.005, folder=None):
+        self.seconds, self.folder = seconds, folder
+
+    def outcome(self, action):
+        if self.folder:
+            Path(self.folder, str(os.getpid())).touch()
+        time.sleep(self.seconds)
+        return super().outcome(action)
+
+
+class Talkative(Toy):
+    def outcome(self, action):
+        print("step!")
+        return super().outcome(action)
+
+
+class FarAway(gymnasium.ObservationWrapper):
+    """Observations that cannot be learned from without their normaliser."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = spaces.Box(-np.inf, np.inf, env.observation_space.shape)
+
+    def observation(self, observation):
+        return observation * 100 + 1000
+
+
+gymnasium.register("Thing-v0", Counting)
