@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from tfrl.errors import InputError, RunError
     from tfrl.evaluation.episodes import Evaluation
     from tfrl.serving.client import Client
-    from tfrl.training.session import Progress, Training
+    from tfrl.training.progress import Progress
+    from tfrl.training.session import Training
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,7 +37,7 @@ _HOMES = {
     "Evaluation": "evaluation.episodes",
     "InputError": "errors",
     "Policy": "core",
-    "Progress": "training.session",
+    "Progress": "training.progress",
     "RunError": "errors",
     "Training": "training.session",
 }

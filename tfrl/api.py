@@ -13,28 +13,23 @@ from tfrl.core import EnvConfig
 from tfrl.errors import InputError
 from tfrl.evaluation.episodes import Evaluation
 from tfrl.serving.versions import versions_in
+from tfrl.training.progress import Progress
+from tfrl.training.session import Training
 
 if TYPE_CHECKING:
     from tfrl.networks.policy import LivePolicy
     from tfrl.serving.saved import SavedPolicy
-    from tfrl.training.session import Progress, Training
 
 Location = str | os.PathLike[str]
 
 
-def train(agent: Any = None, env: Any = None, **options: Any) -> "Progress":
+def train(agent: Any = None, env: Any = None, **options: Any) -> Progress:
     """Train to the end. `env` is an id, a `module:Id`, or a function that makes one environment."""
-    runtime.require_tensorflow()
-    from tfrl.training.session import Training
-
     return _to_the_end(Training(agent, env, **options))
 
 
-def resume(run: Location, **changes: Any) -> "Progress":
+def resume(run: Location, **changes: Any) -> Progress:
     """Continue a run to its end, or to a new total of `steps`."""
-    runtime.require_tensorflow()
-    from tfrl.training.session import Training
-
     return _to_the_end(Training.resume(run, **changes))
 
 
@@ -58,14 +53,14 @@ def evaluate(path: Location, **options: Any) -> Evaluation:
 
 
 def export(run: Location, to: Location) -> Path:
-    """Write a run's policy as the next version in the folder `to`, and return that version's path."""
+    """Write a run's policy as the next version in the folder `to`, and return its path."""
     policy, config, step = _restore(Path(run).expanduser(), None)
     from tfrl.serving.export import export_policy
 
     return export_policy(policy, config.agent, config.env, step, Path(to).expanduser())
 
 
-def _to_the_end(training: "Training") -> "Progress":
+def _to_the_end(training: Training) -> Progress:
     with training:
         for _ in training:
             pass

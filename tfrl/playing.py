@@ -35,7 +35,7 @@ def play(
     )  # fmt: skip
     if result.cut:
         log.warning(
-            "%d of %d episodes were cut after %s steps. Set another limit with --max-episode-steps.",
+            "%d of %d episodes were cut after %s steps. Change that with --max-episode-steps.",
             result.cut, options.episodes, f"{STEPS_WITHOUT_A_LIMIT:,}",
         )  # fmt: skip
     return result

@@ -55,8 +55,9 @@ def test_strings_in_both_encodings(strings):
 )
 def test_we_accept_and_refuse_what_tensorflow_does(dtype, shape, content, integers, floats):
     message = TensorProto(
-        dtype=dtype, tensor_shape={"dim": [{"size": size} for size in shape]}, tensor_content=content,
-        int_val=integers, half_val=integers, int64_val=integers, float_val=floats,
+        dtype=dtype, tensor_shape={"dim": [{"size": size} for size in shape]},
+        tensor_content=content, int_val=integers, half_val=integers, int64_val=integers,
+        float_val=floats,
     )  # fmt: skip
     try:
         expected = theirs(message)

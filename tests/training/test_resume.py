@@ -19,8 +19,8 @@ def test_everything_in_a_checkpoint_comes_back(agent):
     train(agent, "run", steps=200, normalize_observations=True, normalize_rewards=True)
     before, newest = arrays_of("run"), checkpoints.latest(Path("run/checkpoints"))
     with tfrl.Training.resume("run", steps=400) as training:
-        checkpoints.write(Path("again.npz"), training._learner.agent.state(), {"step": 0})
-        assert training._learner.rng.bit_generator.state == newest.info["random_state"]
+        checkpoints.write(Path("again.npz"), training._active._learner.agent.state(), {"step": 0})
+        assert training._active._learner.rng.bit_generator.state == newest.info["random_state"]
         assert (training.progress.steps, training.progress.episodes) == (
             newest.step,
             newest.info["episodes"],

@@ -27,7 +27,7 @@ class ReplayLearner:
         self._burst = max(1, min(wanted, affordable))
 
     def learn(self, rollout: Rollout, update: Callable[[Transitions], Metrics]) -> Metrics:
-        """Store the rollout, and call `update` on [updates, batch] transitions while any are owed."""
+        """Store the rollout, then `update` on [updates, batch] transitions while any are owed."""
         options = self._options
         self.replay.add(rollout, self.shaping.rewards(rollout), self.shaping.terminal(rollout))
         if len(self.replay) >= min(options.warmup_steps, options.replay_size):

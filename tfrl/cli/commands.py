@@ -13,6 +13,7 @@ from tfrl.config import commands
 from tfrl.config.preset import all_presets, named_preset
 from tfrl.config.resolve import resolve, validate
 from tfrl.errors import InputError, require
+from tfrl.training.session import Training
 
 log = logging.getLogger(__name__)
 Arguments = dict[str, Any]
@@ -21,8 +22,7 @@ Outcome = tuple[dict[str, Any], str]
 
 def run_train(arguments: Arguments) -> Outcome:
     runtime.require_tensorflow()
-    from tfrl.training.run_dir import new_run_path, require_unused
-    from tfrl.training.session import Training
+    from tfrl.training.run_dir import new_run_path
 
     seeds = validate(commands.SeveralSeeds, {"seeds": arguments.pop("seeds", ())}).seeds
     if not seeds:
@@ -31,21 +31,18 @@ def run_train(arguments: Arguments) -> Outcome:
         raise InputError("Give each seed once, in --seeds, and leave out --seed.")
     config, parent = resolve(None, None, arguments)
     parent = parent or new_run_path(config)
+    # All are checked before the first one starts.
     plans = [arguments | {"seed": seed, "run_dir": parent / f"seed-{seed}"} for seed in seeds]
-    for plan in plans:
-        require_unused(plan["run_dir"])
+    waiting = [Training(**plan) for plan in plans]
     results = []
-    for plan in plans:
-        result, text = _follow(Training(**plan))
+    while waiting:
+        result, text = _follow(waiting.pop(0))
         results.append(result)
         log.info("%s", text)
     return {"run_dir": str(parent), "runs": results}, f"To compare them: tfrl compare {parent}"
 
 
 def run_resume(arguments: Arguments) -> Outcome:
-    runtime.require_tensorflow()
-    from tfrl.training.session import Training
-
     return _follow(Training.resume(**arguments))
 
 
@@ -68,7 +65,8 @@ def run_serve(arguments: Arguments) -> Outcome:
     runtime.require_tensorflow()
     from tfrl.serving.server import serve
 
-    stop, received = threading.Event(), []
+    stop = threading.Event()
+    received: list[int] = []
 
     def drain(number: int, frame: Any) -> None:
         if received:
@@ -136,7 +134,7 @@ def run_presets(arguments: Arguments) -> Outcome:
     return {"presets": [vars(each) for each in presets]}, "\n".join(lines)
 
 
-def _follow(training: Any) -> Outcome:
+def _follow(training: Training) -> Outcome:
     from tfrl.cli.progress import follow
 
     end = follow(training)

@@ -154,7 +154,7 @@ def _parser_for(command: str, words: list[str]) -> tuple[_Parser, list[str]]:
 
 
 def _agent_groups(words: list[str]) -> list[tuple[type[Options], bool]]:
-    """The named agent's options; then, hidden, the others', so that a misplaced one is explained."""
+    """The named agent's options; then the others', hidden, to explain a misplaced one."""
     agent = words[0] if words and not words[0].startswith("-") else None
     if agent is None and "--config" in words[:-1]:
         from pathlib import Path

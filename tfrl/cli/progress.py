@@ -3,19 +3,18 @@
 import sys
 import time
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from rich import progress as rich
 from rich.console import Console
 
-if TYPE_CHECKING:
-    from tfrl.training.session import Progress, Training
+from tfrl.training.progress import Progress
+from tfrl.training.session import Training
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_FRAMES = 0.25
 
 
-def follow(training: "Training") -> "Progress":
+def follow(training: Training) -> Progress:
     """Train to the end, showing progress."""
     on_terminal = sys.stderr.isatty()
     bar = rich.Progress(
@@ -48,7 +47,7 @@ def follow(training: "Training") -> "Progress":
     return training.progress
 
 
-def _line(progress: "Progress", evaluated: float | None) -> str:
+def _line(progress: Progress, evaluated: float | None) -> str:
     parts = [f"{progress.steps:,}/{progress.total_steps:,}"]
     parts += ["return -" if progress.mean_return is None else f"return {progress.mean_return:.1f}"]
     parts += [] if evaluated is None else [f"eval {evaluated:.1f}"]

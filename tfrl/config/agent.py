@@ -52,7 +52,7 @@ Activation = Annotated[
 ]
 Initializer = Annotated[
     Literal["orthogonal", "uniform", "normal"],
-    Field(description="uniform is within 1/sqrt(inputs); normal has a deviation near 0.1."),
+    Field(description="uniform is within 1/sqrt(inputs); normal has a deviation of 0.1."),
 ]
 GaeLambda = Annotated[Fraction, Field(description="0 trusts the critic; 1 trusts the rewards.")]
 EntropyWeight = Annotated[NonNegative, Field(description="Weight of the entropy bonus.")]

@@ -109,7 +109,8 @@ def resolve(agent: Any, env: Any, flags: Mapping[str, Any]) -> tuple[Config, Pat
     if preset and preset.agent != agent:
         raise InputError(f"The preset {preset.name} is for {preset.agent}, not {agent}.")
 
-    values = _merge(preset.options if preset else {}, chosen) | {"preset": preset and preset.name}
+    values = _merge(preset.options if preset else {}, chosen)
+    values["preset"] = preset.name if preset else None
     if values.get("seed") in (None, "none"):
         values["seed"] = draw_seed()
     if "store" not in given and not any(name in given for name in ("workers", "ray")):

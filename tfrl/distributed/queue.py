@@ -55,7 +55,7 @@ class Queue:
         return False
 
     def claim(self, holder: str) -> Document | None:
-        """Lease the oldest batch. One that this holder had claimed when an outage hit comes again."""
+        """Lease the oldest batch. One that this holder claimed before an outage comes again."""
         lapsed = {"$nor": [seen_within("leased", LEASE_SECONDS)]}
         claimable = [{"state": "queued"}, {"holder": holder}, lapsed]
         batch: Document | None = self._batches.find_one_and_update(
@@ -78,7 +78,7 @@ class Queue:
             self._store.delete_blob(name)
 
     def roll_back(self, step: int) -> None:
-        """The learner restarts from `step`: what it learned later is undone, and its lease is void."""
+        """The learner restarts from `step`: later learning is undone, and its lease is void."""
         later = {**self._run, "state": "learned", "step": {"$gt": step}}
         self._batches.update_many(later, {"$set": {"state": "rolled_back"}})
         self._batches.update_many({**self._run, "state": "claimed"}, {"$set": {"state": "queued"}})

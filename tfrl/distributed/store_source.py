@@ -117,14 +117,15 @@ class StoreSource:
             "env_spec": json.dumps(self._spec.to_json()),
         }
         update = {"$set": described, "$currentDate": {"heartbeat": True}}
-        if last.get("run") != self._run_id:
+        is_new_run = last.get("run") != self._run_id
+        if is_new_run:
             update["$unset"] = {"weights": True}
         free = {"_id": store.study, "$nor": [store.taken_by_another(self._run_id)]}
         with suppress(errors.DuplicateKeyError):
             store.studies.insert_one({"_id": store.study, "format": STORE_FORMAT})
         if not (before := store.studies.find_one_and_update(free, update)):
             raise RunError(f"Another learner has just taken the study '{store.study}'.")
-        if "weights" in update.get("$unset", {}):
+        if is_new_run:
             for name in store.blob_names(run={"$ne": self._run_id}):
                 store.delete_blob(name)
         return int(before.get("version", 0))
@@ -204,6 +205,6 @@ class StoreSource:
         self._reminder = max(30.0, 2 * self._reminder)
         if not self._counts["live_actors"]:
             log.info(
-                "Waiting for actors: none is alive. Start some with: tfrl actor --store %s --study %s",
+                "Waiting for actors: none is alive. Run: tfrl actor --store %s --study %s",
                 self._store.address, self._store.study,
             )  # fmt: skip

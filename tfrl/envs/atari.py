@@ -9,6 +9,7 @@ import numpy as np
 from tfrl.core import EnvConfig, EnvSpec, Leaf, Observations
 from tfrl.envs.batch import Step
 from tfrl.envs.frames import FRAME_STYLES
+from tfrl.envs.pong import FULL_SCREEN
 from tfrl.errors import InputError, RunError, suggest
 
 FRAME_SKIP = 4
@@ -64,7 +65,7 @@ class AtariBatch:
         # plays the very same game.
         self._twin = None
         if render:
-            colour = {"img_height": 210, "img_width": 160, "grayscale": False, "maxpool": False}
+            colour: dict[str, Any] = {**FULL_SCREEN, "grayscale": False}
             self._twin = ale_py.AtariVectorEnv(num_envs=1, num_threads=1, **colour, **settings)
         first: Any = self._emulators[0]
         self._actions = np.array(self._frames.actions or range(first.single_action_space.n))

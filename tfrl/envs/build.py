@@ -49,7 +49,7 @@ def has_display() -> bool:
 
 
 def _make(config: EnvConfig, found: Any, render: bool) -> gymnasium.Env:
-    creator = found.entry_point if isinstance(found, Registration) else found
+    creator: Any = found.entry_point if isinstance(found, Registration) else found
     if isinstance(creator, str):
         if ".mujoco." in creator:
             require("mujoco", config.id, "mujoco")

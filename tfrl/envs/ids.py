@@ -16,10 +16,9 @@ gymnasium.register_envs(ale_py)
 def look_up(env_id: str) -> Registration | Callable[..., gymnasium.Env]:
     """Return the registration of an `Id` or `module:Id`, or the function of a `module:factory`."""
     module, _, name = env_id.rpartition(":")
-    if module:
-        if not names.is_importable(env_id) or hasattr(names.import_module(module), name):
-            factory: Callable[..., gymnasium.Env] = names.resolve(env_id)
-            return factory
+    if module and (not names.is_importable(env_id) or hasattr(names.import_module(module), name)):
+        factory: Callable[..., gymnasium.Env] = names.resolve(env_id)
+        return factory
     if name in gymnasium.registry:
         registration = gymnasium.registry[name]
         is_retired_mujoco = "mujoco_py" in getattr(registration.entry_point, "__name__", "")

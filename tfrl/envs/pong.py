@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-FULL_SCREEN = {"img_height": 210, "img_width": 160, "maxpool": False}
+FULL_SCREEN: dict[str, Any] = {"img_height": 210, "img_width": 160, "maxpool": False}
 BACKGROUND = 87
 STAY_UP_DOWN = (1, 4, 5)
 """Each with the button held, which speeds up the ball that the paddle returns."""

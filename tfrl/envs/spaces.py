@@ -64,7 +64,7 @@ def _leaf(name: str, space: spaces.Space, path: list[Any]) -> Leaf:
     return Leaf(
         name=name,
         kind="box" if isinstance(space, spaces.Box) else "discrete",
-        shape=[int(size) for size in space.shape],
+        shape=[int(size) for size in space.shape or ()],
         dtype=np.dtype(space.dtype).name,
         low=_compact(low),
         high=_compact(high),

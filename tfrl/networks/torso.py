@@ -19,7 +19,7 @@ def _initializer(options: AgentOptions, gain: float) -> Any:
         return keras.initializers.Orthogonal(gain)
     if options.initializer == "normal":
         # Whatever the number of inputs, which suits pictures that are nearly all zeros.
-        return keras.initializers.RandomNormal(stddev=0.07 * gain)
+        return keras.initializers.RandomNormal(stddev=0.1)
     return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
 
 

@@ -27,7 +27,7 @@ class Version:
 
 
 class Shelf:
-    """One thread refreshes it. Requests read `models`, whose entries are replaced, never changed."""
+    """One thread refreshes it. Requests read `models`, whose entries are only replaced."""
 
     def __init__(self, folder: Path, keep: int, pinned: list[int]) -> None:
         self._folder = folder

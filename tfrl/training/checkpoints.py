@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
 # What zipfile and NumPy raise, between them, on cut or altered bytes.
 _DAMAGE = (
-    OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error,
+    OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError,
+    zipfile.BadZipFile, zlib.error,
 )  # fmt: skip
 
 

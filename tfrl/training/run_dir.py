@@ -30,7 +30,7 @@ def new_run_path(config: Config) -> Path:
 def require_unused(path: Path) -> None:
     if (path / "run.json").exists():
         raise InputError(
-            f"{path} already holds a run. Continue it with `tfrl resume`, or name another --run-dir."
+            f"{path} already holds a run. Use `tfrl resume`, or name another --run-dir."
         )
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists and is not an empty folder. Name another --run-dir.")

@@ -44,7 +44,7 @@ def check_new_total(run: RunDirectory, config: Config, step: int) -> None:
     total = config.run.steps
     if total < step and total < run.read_config().run.steps:
         raise InputError(
-            f"--steps is the new total, and this run is already at {step:,}. Ask for more than that."
+            f"--steps is the new total, and this run is already at {step:,}. Ask for more."
         )
 
 

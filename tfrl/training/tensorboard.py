@@ -4,6 +4,7 @@ import os
 import struct
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from tensorboard.plugins.text.summary_v2 import text_pb
 from tfrl.errors import RunError
 
 _EVENT_FILES = "events.out.tfevents.*"
-_TABLE_METRICS = {"final/score": "final score", "episodes/return_last_20": "training return"}
 
 
 class TensorBoard:
@@ -28,7 +28,7 @@ class TensorBoard:
         for path in earlier:
             os.truncate(path, _bytes_up_to(path, step or -1))
         # TensorBoard reads files in the order of their names, whatever the clock has done.
-        stamps = [int(stamp) for path in earlier if (stamp := path.name.split(".")[3]).isdigit()]
+        stamps = [int(part) for path in earlier if (part := path.name.split(".")[3]).isdigit()]
         stamp = max([int(time.time()), *(each + 1 for each in stamps)])
         self._path = folder / f"events.out.tfevents.{stamp}.tfrl"
         self._writer = tf.io.TFRecordWriter(str(self._path.absolute()))
@@ -56,10 +56,9 @@ class TensorBoard:
         self._summary(step, hparams.hparams_pb(table, trial_id=self._path.parent.name).value)
 
     def close(self) -> None:
-        try:
+        # Every write was flushed, so a failure here has been reported already.
+        with suppress(tf.errors.OpError):
             self._writer.close()
-        except tf.errors.OpError:
-            pass  # Every write was flushed, so a failure here has been reported already.
 
     def _summary(self, step: int, values: Iterable[Any]) -> None:
         self._write(step, summary=Summary(value=values))

@@ -1,0 +1,144 @@
+"""A run in motion: it consumes the loop to evaluate, log, save and stop."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from tfrl.assembly import build_agent
+from tfrl.config.resolve import Config
+from tfrl.training import checkpoints, starting
+from tfrl.training.checks import check_run, check_same_spaces
+from tfrl.training.examiner import Examiner
+from tfrl.training.interrupts import Interrupts
+from tfrl.training.loop import Counters, updates
+from tfrl.training.metrics import Speedometer
+from tfrl.training.progress import Progress
+from tfrl.training.run_dir import RunDirectory
+from tfrl.training.sources import open_source
+
+
+class ActiveRun:
+    def __init__(
+        self, config: Config, path: Path, existing: RunDirectory | None, stack: ExitStack
+    ) -> None:
+        """Open everything, for `stack` to close. A new directory comes after every check."""
+        self._config = config
+        if existing:
+            stack.callback(existing.lock().release)
+        spec, saved = check_run(config), None
+        if existing:
+            check_same_spaces(existing, config, spec)
+            saved = checkpoints.latest(existing.checkpoints)
+            starting.check_new_total(existing, config, saved.step if saved else 0)
+        self._counters = Counters.from_json(saved.info) if saved else Counters()
+        step, run_id = self._counters.step, existing.id if existing else starting.new_run_id()
+        starting.check_store(config, run_id)
+        self._learner = build_agent(config, spec)
+        starting.load_state(self._learner, config, spec, saved)
+        self.finished = False
+        self._source = None
+        if not self._is_done():
+            self._source = source = open_source(config, spec, self._learner, run_id, step)
+            stack.callback(lambda: source.close(self.finished))
+
+        self.interrupts = interrupts = stack.enter_context(Interrupts())
+        self._run = run = existing or RunDirectory.create(path, config, spec, run_id)
+        if existing:
+            run.write_config(config)
+        else:
+            stack.callback(run.lock().release)
+        starting.announce(config, spec, path, step, resumed=bool(existing))
+
+        from tfrl.training.recorder import Recorder  # It imports TensorFlow, now configured.
+
+        self._recorder = stack.enter_context(closing(Recorder(run, config, self._learner, step)))
+        examiner = Examiner(run, config, self._learner, lambda: interrupts.requested)
+        self._examiner = stack.enter_context(closing(examiner))
+        self._metrics: dict[str, float] = {}
+        self._last_steps = 0
+        self._speed = Speedometer()
+        self._started = time.perf_counter() - (saved.info["seconds"] if saved else 0)
+        self._saved_step = step
+        if not saved:
+            self._save()
+
+    def progress(self) -> Progress:
+        counters = self._counters
+        return Progress(
+            run_dir=self._run.path,
+            steps=counters.step,
+            total_steps=self._config.run.steps,
+            episodes=counters.episodes,
+            mean_return=counters.mean_return,
+            eval_return=self._metrics.get("eval/return_mean"),
+            seconds=self._seconds(),
+            steps_per_second=self._speed.steps_per_second,
+            metrics=self._metrics,
+        )
+
+    def advance(self) -> Iterator[Progress]:
+        """Train until the run is done or interrupted."""
+        if self._source is None:
+            return
+        options, counters = self._config.run, self._counters
+        log_every = options.log_every or min(10_000, max(1, options.steps // 100))
+        loop = updates(self._learner.agent, self._source, counters, options.steps, options.stop_at)
+        while not self.interrupts.requested and (update := next(loop, None)):
+            rollout, metrics = update
+            if rollout is None:
+                continue
+            self._recorder.add(rollout, metrics)
+            self._metrics, self._last_steps = metrics, rollout.steps
+            if self._crossed(options.eval_every):
+                self._evaluate()
+            record, watch = self._crossed(options.video_every), self._crossed(options.watch_every)
+            if record or watch:
+                self._examiner.show(counters.step, record, watch)
+            self._speed.tick(rollout.steps, self._learner.compiler.traces)
+            # Before logging, so that a step gets one point even if `finish` comes next.
+            yield self.progress()
+            if self._is_done() or self.interrupts.requested:
+                return
+            if any(map(self._crossed, (log_every, options.eval_every, options.checkpoint_every))):
+                self._recorder.write(counters, self._seconds())
+            if self._crossed(options.checkpoint_every):
+                self._save()
+
+    def finish(self) -> None:
+        """Log and save. Unless interrupted, evaluate the final weights too."""
+        is_final = not self.interrupts.requested
+        if self._last_steps and is_final:
+            if self._config.run.eval_every and "eval/return_mean" not in self._metrics:
+                self._evaluate()
+            score = self._metrics.get("eval/return_mean", self._counters.mean_return)
+            self._recorder.interval.note({} if score is None else {"final/score": score})
+        self._recorder.write(self._counters, self._seconds(), is_final)
+        if self._saved_step != self._counters.step:
+            self._save()
+        self.finished = not self.interrupts.requested
+
+    def _evaluate(self) -> None:
+        scores = self._examiner.evaluate(self._counters.step)
+        self._recorder.interval.note(scores)
+        self._metrics = self._metrics | scores
+
+    def _save(self) -> None:
+        options, parts = self._config.run, self._learner.agent.state()
+        if not options.save_replay:
+            parts.pop("replay", None)
+        info = self._counters.to_json()
+        info |= {"seconds": self._seconds(), "random_state": self._learner.rng.bit_generator.state}
+        checkpoints.save(self._run.checkpoints, parts, info, options.keep_checkpoints)
+        self._saved_step = self._counters.step
+
+    def _is_done(self) -> bool:
+        options = self._config.run
+        return self._counters.step >= options.steps or self._counters.has_reached(options.stop_at)
+
+    def _crossed(self, every: int) -> bool:
+        """Whether the last update passed a multiple of `every`."""
+        return bool(every) and self._counters.step % every < self._last_steps
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._started
