@@ -4,6 +4,10 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from tfrl.training.run_dir import RunDirectory
 
 TFRL = [sys.executable, "-m", "tfrl"]
 
@@ -29,3 +33,24 @@ def row(*cells):
 def header(*cells):
     row(*cells)
     print("|" + "---|" * len(cells), flush=True)
+
+
+@contextmanager
+def running(command, **settings):
+    """A background process that ends with the block."""
+    process = subprocess.Popen(list(map(str, command)), **settings)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+def points_of(run):
+    return RunDirectory(Path(run)).read_metrics()
+
+
+def steady_speed(run, after):
+    """Steps per second between the first logged point from `after` on, and the last."""
+    first, *_, last = (point for point in points_of(run) if point["step"] >= after)
+    return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])

@@ -12,10 +12,9 @@ import tempfile
 import venv
 from pathlib import Path
 
-from harness import header, row, run_json, tfrl
+from harness import header, row, run_json, steady_speed, tfrl
 
 from tfrl.runtime import cpu_count
-from tfrl.training.run_dir import RunDirectory
 
 PEERS = [
     "torch==2.13.0",
@@ -24,7 +23,7 @@ PEERS = [
     "ale-py",
     "opencv-python-headless",
 ]
-# Preset: agent, environment, steps, and the steps that a peer's steady rate leaves out.
+# Preset: agent, environment, steps, and the steps that the steady rate leaves out.
 WORK = {
     "zoo-ppo-cartpole": ("ppo", "CartPole-v1", 51_200, 1024),
     "zoo-dqn-cartpole": ("dqn", "CartPole-v1", 15_360, 1536),
@@ -43,7 +42,7 @@ def peers_python(folder):
 
 
 def time_tfrl(preset, threads):
-    """tfrl's steady rate counts the cheap steps before learning starts, so take it from the log."""
+    """The rate comes from the log, to leave out the same warm-up as for the peers."""
     agent, env, steps, warm_up = WORK[preset]
     with tempfile.TemporaryDirectory() as run:
         # The peers neither evaluate nor draw. tfrl still writes its metrics and checkpoints.
@@ -51,10 +50,7 @@ def time_tfrl(preset, threads):
             "train", agent, env, "--preset", preset, "--steps", steps, "--threads", threads,
             "--eval-every", 0, "--no-media", "--run-dir", run,
         )  # fmt: skip
-        points = [x for x in RunDirectory(Path(run)).read_metrics() if x["step"] >= warm_up]
-    first, last = points[0], points[-1]
-    speed = (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
-    return result | {"steps_per_second": speed}
+        return result | {"steps_per_second": steady_speed(run, warm_up)}
 
 
 def time_peer(python, library, preset, threads):

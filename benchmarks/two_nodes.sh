@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Train on a Ray cluster of two nodes: two network namespaces, joined by a cable and with no
+# route out. The head has no CPU to offer, so every step comes from the other node. Needs root.
+set -euo pipefail
+head=tfrl-head-$$ node=tfrl-node-$$ scratch=$(mktemp -d)
+export RAY_USAGE_STATS_ENABLED=0
+
+clean_up() {
+    for namespace in "$head" "$node"; do
+        ip netns pids "$namespace" | xargs -r kill -9
+        ip netns delete "$namespace"
+    done
+    rm -rf "$scratch"
+}
+ip netns add "$head"
+ip netns add "$node"
+trap clean_up EXIT
+ip link add cable netns "$head" type veth peer name cable netns "$node"
+ip -n "$head" address add 10.213.0.1/24 dev cable
+ip -n "$node" address add 10.213.0.2/24 dev cable
+for namespace in "$head" "$node"; do
+    ip -n "$namespace" link set lo up
+    ip -n "$namespace" link set cable up
+done
+
+ip netns exec "$head" ray start --head --node-ip-address 10.213.0.1 --num-cpus 0 \
+    --include-dashboard false --temp-dir "$scratch/ray" >/dev/null
+ip netns exec "$node" ray start --address 10.213.0.1:6379 --node-ip-address 10.213.0.2 \
+    --num-cpus 2 >/dev/null
+ip netns exec "$head" tfrl train ppo CartPole-v1 --ray 10.213.0.1:6379 --workers 2 --seed 1 \
+    --run-dir "$scratch/run"
