@@ -60,5 +60,6 @@ def standardized(values: np.ndarray, groups: np.ndarray | None = None) -> np.nda
 
 def explained_variance(values: np.ndarray, targets: np.ndarray) -> float:
     """1 for a perfect critic, 0 for one no better than a constant."""
+    targets = targets.astype(np.float64)
     variance = targets.var()
     return float(1 - (targets - values).var() / variance) if variance > 1e-12 else 0.0

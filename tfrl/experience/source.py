@@ -64,8 +64,9 @@ class OverlappedSource(LocalSource):
 
     def close(self, finished: bool) -> None:
         self._collector.interrupt()
-        self._thread.shutdown()
-        super().close(finished)
+        self._thread.submit(self._collector.close)
+        # After an interrupt or a failure, an environment that hangs must not hold up the exit.
+        self._thread.shutdown(wait=finished)
 
     def _start(self, request: Request) -> Future[Rollout]:
         self._refresh_copy()

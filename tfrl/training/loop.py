@@ -50,7 +50,7 @@ def updates(
             yield None, {}
             continue
         metrics = {name: float(value) for name, value in agent.learn(rollout).items()}
-        for name, value in metrics.items():
+        for name, value in sorted(metrics.items()):
             if not math.isfinite(value):
                 raise RunError(
                     f"The update at step {counters.step:,} gave {value} for {name}. Lower "

@@ -53,7 +53,7 @@ class TensorBoard:
         block = "".join(f"    {line}\n" for line in toml.splitlines())
         self._summary(step, text_pb("config", block).value)
         table = {name: x if isinstance(x, int | float) else str(x) for name, x in values.items()}
-        self._summary(step, hparams.hparams_pb(table, trial_id=self._path.parent.name).value)
+        self._summary(step, hparams.hparams_pb(table, trial_id=str(self._path.parent)).value)
 
     def close(self) -> None:
         # Every write was flushed, so a failure here has been reported already.
