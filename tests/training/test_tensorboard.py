@@ -10,7 +10,7 @@ import tfrl
 COMMON = {
     "episodes/return_mean", "episodes/return_min", "episodes/return_max", "episodes/length_mean",
     "eval/return_mean", "eval/episode", "final/score", "losses/total", "losses/gradient_norm",
-    "schedule/learning_rate", "speed/steps_per_second", "actions/0", "config",
+    "schedule/learning_rate", "speed/steps_per_second", "policy/actions_0", "config",
     "_hparams_/session_start_info",
 }  # fmt: skip
 OWN = {

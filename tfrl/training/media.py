@@ -55,7 +55,7 @@ class Media:
     def _snapshots(self, step: int, rollout: Rollout) -> None:
         model = self._policy.model
         actions = rollout.actions[rollout.mask]
-        arrays = {f"actions/{index}": column for index, column in enumerate(actions.T[:16])}
+        arrays = {f"policy/actions_{index}": column for index, column in enumerate(actions.T[:16])}
         for index, weight in enumerate(model.trainable_weights):
             shape = "x".join(map(str, weight.shape))
             arrays[f"weights/{index:02d}_{weight.name}_{shape}"] = weight.numpy()

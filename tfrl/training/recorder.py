@@ -17,7 +17,7 @@ class Recorder:
         self._lines = JsonLines(run.metrics, step)
         self._board = TensorBoard(run.path, step)
         self._media = Media(self._board, learner.policy, config) if config.run.media else None
-        self._board.config(step, config.to_toml(), config.to_values())
+        self._board.config(step, config)
         if self._media and step == 0:
             self._media.graph()
 

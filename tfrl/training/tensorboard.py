@@ -13,10 +13,11 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
-from tensorboard.plugins.hparams import summary_v2 as hparams
 from tensorboard.plugins.text.summary_v2 import text_pb
 
+from tfrl.config.resolve import Config
 from tfrl.errors import RunError
+from tfrl.training.hparams import hparams_summaries
 
 _EVENT_FILES = "events.out.tfevents.*"
 
@@ -48,12 +49,12 @@ class TensorBoard:
     def graph(self, step: int, graph_def: Any) -> None:
         self._write(step, graph_def=graph_def.SerializeToString())
 
-    def config(self, step: int, toml: str, values: dict[str, Any]) -> None:
+    def config(self, step: int, config: Config) -> None:
         # Indented, so that Markdown shows every name that a user chose as plain text.
-        block = "".join(f"    {line}\n" for line in toml.splitlines())
+        block = "".join(f"    {line}\n" for line in config.to_toml().splitlines())
         self._summary(step, text_pb("config", block).value)
-        table = {name: x if isinstance(x, int | float) else str(x) for name, x in values.items()}
-        self._summary(step, hparams.hparams_pb(table, trial_id=str(self._path.parent)).value)
+        for summary in hparams_summaries(config, str(self._path.parent)):
+            self._write(step, summary=Summary.FromString(summary.SerializeToString()))
 
     def close(self) -> None:
         # Every write was flushed, so a failure here has been reported already.
