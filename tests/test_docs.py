@@ -1,4 +1,4 @@
-"""The `sh` and `python` blocks of the docs run, at small sizes; and the docs agree with the code."""
+"""The `sh` and `python` blocks of the docs run, at small sizes, and the docs are current."""
 
 import re
 import runpy

@@ -131,3 +131,8 @@ class Policy(Protocol):
     def act(self, observations: Any, *, sample: bool = False) -> np.ndarray:
         """Return one action for each observation of the batch, as the environment takes it."""
         ...
+
+
+def score_text(score: float) -> str:
+    """A return with enough digits to tell runs apart, whatever its size."""
+    return f"{score:.1f}" if abs(score) >= 10 else f"{score:.3g}"

@@ -12,6 +12,7 @@ from tfrl import runtime
 from tfrl.config import commands
 from tfrl.config.preset import all_presets, named_preset
 from tfrl.config.resolve import resolve, validate
+from tfrl.core import score_text
 from tfrl.errors import InputError, require
 from tfrl.training.session import Training
 
@@ -140,8 +141,8 @@ def _follow(training: Training) -> Outcome:
     end = follow(training)
     score = "no episode ended"
     if end.mean_return is not None:
-        score = f"mean return of the last {min(20, end.episodes)} episodes {end.mean_return:.1f}"
-    score += "" if end.eval_return is None else f", final evaluation {end.eval_return:.1f}"
+        score = f"last {min(20, end.episodes)} episodes {score_text(end.mean_return)}"
+    score += "" if end.eval_return is None else f", final evaluation {score_text(end.eval_return)}"
     speed = f" ({end.steps_per_second:,.0f} steps/s)" if end.steps_per_second else ""
     text = (
         f"{end.steps:,} steps in {end.seconds:.0f} s{speed}; {score}.\nThe run is in {end.run_dir}"
@@ -151,7 +152,8 @@ def _follow(training: Training) -> Outcome:
 
 def _scores(result: dict[str, Any]) -> str:
     returns = result["returns"]
+    mean, low, high = map(score_text, (result["mean_return"], min(returns), max(returns)))
     return (
-        f"{result['env']}: mean return {result['mean_return']:.1f} over {len(returns)} episodes "
-        f"(from {min(returns):.1f} to {max(returns):.1f}, seed {result['seed']})."
+        f"{result['env']}: mean return {mean} over {len(returns)} episodes "
+        f"(from {low} to {high}, seed {result['seed']})."
     )

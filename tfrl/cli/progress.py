@@ -7,6 +7,7 @@ from datetime import timedelta
 from rich import progress as rich
 from rich.console import Console
 
+from tfrl.core import score_text
 from tfrl.training.progress import Progress
 from tfrl.training.session import Training
 
@@ -29,13 +30,15 @@ def follow(training: Training) -> Progress:
     pause = _SECONDS_BETWEEN_FRAMES if on_terminal else _SECONDS_BETWEEN_LINES
     evaluated = None
     with training:
+        # Not at once: the first updates compile, so their speed would predict nothing.
         task, due = bar.add_task("Compiling..."), 0.0
         if on_terminal:
             bar.start()
         try:
             for progress in training:
                 evaluated = evaluated if progress.eval_return is None else progress.eval_return
-                if time.monotonic() >= due:
+                due = due or time.monotonic() + _SECONDS_BETWEEN_FRAMES
+                if time.monotonic() >= due or progress.steps >= progress.total_steps:
                     due, line = time.monotonic() + pause, _line(progress, evaluated)
                     done, total = progress.steps, progress.total_steps
                     bar.update(task, completed=done, total=total, description=line, refresh=True)
@@ -49,8 +52,10 @@ def follow(training: Training) -> Progress:
 
 def _line(progress: Progress, evaluated: float | None) -> str:
     parts = [f"{progress.steps:,}/{progress.total_steps:,}"]
-    parts += ["return -" if progress.mean_return is None else f"return {progress.mean_return:.1f}"]
-    parts += [] if evaluated is None else [f"eval {evaluated:.1f}"]
+    parts += [
+        "return -" if progress.mean_return is None else f"return {score_text(progress.mean_return)}"
+    ]
+    parts += [] if evaluated is None else [f"eval {score_text(evaluated)}"]
     if speed := progress.steps_per_second:
         left = timedelta(seconds=round(max(0, progress.total_steps - progress.steps) / speed))
         parts += [f"{speed:,.0f} steps/s", f"{left} left"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from tfrl.comparing.groups import Group, centre, grouped, interval
 from tfrl.config.commands import CompareOptions
+from tfrl.core import score_text
 from tfrl.errors import InputError
 
 
@@ -18,9 +19,9 @@ def compare(paths: list[Path], options: CompareOptions) -> tuple[dict[str, Any],
     summaries = [_summary(group, options.statistic) for group in groups]
     rows = [("Settings", "Seeds", "Steps", f"Final {options.statistic}", "95% interval")]
     for each in summaries:
-        bounds = "{:.1f} to {:.1f}".format(*each["interval"]) if each["interval"] else "-"
+        bounds = " to ".join(map(score_text, each["interval"])) if each["interval"] else "-"
         counts = str(len(each["runs"])), f"{each['steps']:,}"
-        rows.append((each["label"], *counts, f"{each['score']:.1f}", bounds))
+        rows.append((each["label"], *counts, score_text(each["score"]), bounds))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     lines.append(f"\nEach run's last {options.metric}; the interval is a bootstrap over seeds.")

@@ -3,6 +3,7 @@
 import io
 import logging
 import time
+import warnings
 from contextlib import closing
 
 import numpy as np
@@ -79,7 +80,11 @@ class Media:
             frames.append(small.quantize(64, Image.Quantize.FASTOCTREE))
 
         try:
-            with closing(build_envs(config.env, 1, pausable=True, render=True)) as envs:
+            with (
+                # Nobody asked for this picture, so a renderer without a screen need not complain.
+                warnings.catch_warnings(action="ignore"),
+                closing(build_envs(config.env, 1, pausable=True, render=True)) as envs,
+            ):
                 every = max(1, round(envs.frames_per_second / _ANIMATION_RATE))
                 play_episodes(
                     self._policy, envs, config.env_id, 1, config.seed,
