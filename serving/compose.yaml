@@ -49,7 +49,7 @@ services:
   actor:
     <<: *trainer
     profiles: [distributed]
-    command: ["actor"]
+    command: ["actor", "--wait"]
     environment: *store
     depends_on: *after-mongo
 

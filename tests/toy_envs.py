@@ -85,6 +85,7 @@ BANDITS = {
     "box": (spaces.Box(np.float32([0, -5]), np.float32([1, 20])), [0.8, 15]),
     "box-float64": (spaces.Box(0.1, 0.7, (1, 2), np.float64), [[0.2, 0.6]]),
     "box-integer": (spaces.Box(-3, 3, (1,), np.int16), [2]),
+    "box-half-bounded": (spaces.Box(10, np.inf, (1,)), [11.5]),
     "box-unbounded": (spaces.Box(-np.inf, np.inf, (1,)), [1.5]),
 }
 

@@ -12,6 +12,7 @@ from tfrl.config.resolve import Config, validate_only
 from tfrl.core import EnvConfig
 from tfrl.errors import InputError
 from tfrl.evaluation.episodes import Evaluation
+from tfrl.files import user_path
 from tfrl.serving.versions import versions_in
 from tfrl.training.progress import Progress
 from tfrl.training.session import Training
@@ -38,7 +39,7 @@ def load(path: Location, *, seed: int | None = None) -> "LivePolicy | SavedPolic
 
     It has `act(observations, sample=False)` and `predict(observations)`, both for batches.
     """
-    return _load(Path(path).expanduser(), seed)[0]
+    return _load(user_path(path), seed)[0]
 
 
 def evaluate(path: Location, **options: Any) -> Evaluation:
@@ -48,16 +49,16 @@ def evaluate(path: Location, **options: Any) -> Evaluation:
     if options.get("video") is not None:
         options["video"] = os.fspath(options["video"])
     checked = playing.ready(validate_only(EpisodeOptions, options))
-    policy, env = _load(Path(path).expanduser(), checked.seed)
+    policy, env = _load(user_path(path), checked.seed)
     return playing.play(policy, policy.spec, env, checked)
 
 
 def export(run: Location, to: Location) -> Path:
     """Write a run's policy as the next version in the folder `to`, and return its path."""
-    policy, config, step = _restore(Path(run).expanduser(), None)
+    policy, config, step = _restore(user_path(run), None)
     from tfrl.serving.export import export_policy
 
-    return export_policy(policy, config.agent, config.env, step, Path(to).expanduser())
+    return export_policy(policy, config.agent, config.env, step, user_path(to))
 
 
 def _to_the_end(training: Training) -> Progress:

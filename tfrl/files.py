@@ -36,3 +36,8 @@ def flush_to_disk(root: Path) -> None:
         if path.is_file():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
+
+
+def user_path(text: str | os.PathLike[str]) -> Path:
+    """Expand a leading ~. Unlike `Path.expanduser`, leave an unknown ~name as it is."""
+    return Path(os.path.expanduser(text))

@@ -11,6 +11,7 @@ from tfrl.core import EnvConfig, EnvSpec, Policy
 from tfrl.errors import InputError
 from tfrl.evaluation.episodes import STEPS_WITHOUT_A_LIMIT, Evaluation, evaluate_policy
 from tfrl.evaluation.video import check_video, check_window
+from tfrl.files import user_path
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def play(
     result = evaluate_policy(
         policy, spec, _environment(trained_on, options), options.episodes, options.seed or 0,
         sample=options.sample, games=options.games, render=options.render,
-        video=Path(options.video).expanduser() if options.video else None,
+        video=user_path(options.video) if options.video else None,
     )  # fmt: skip
     if result.cut:
         log.warning(

@@ -68,7 +68,10 @@ def test_the_best_combination_is_found(agent, kind):
     ("agent", "kind"),
     [
         *((agent, "box") for agent in ("reinforce", "a2c", "ppo", "sac")),
-        *(("ppo", kind) for kind in ("box-float64", "box-integer", "box-unbounded")),
+        *(
+            ("ppo", kind)
+            for kind in ("box-float64", "box-integer", "box-half-bounded", "box-unbounded")
+        ),
         ("sac", "box-float64"),
     ],
 )

@@ -61,7 +61,12 @@ CASES = {
     "serve . --port 70000": "--port",
     "play --server localhost": "HOST:PORT",
     "play --episodes 0": "--episodes",
+    "train reinforce CartPole-v1 --returns full --batch-episodes 1": "would make it zero",
+    "train dqn CartPole-v1 --end-at-life-loss": "needs an Atari id",
     "actor": "TFRL_STORE",
+    "actor mongodb://me:s3cret@127.0.0.1": "no argument mongodb://127.0.0.1",
+    "eval ~nobody-at-all/run": "is not a run",
+    "train ppo CartPole-v1 --seeds 1,2 --publish-to m": "one run at a time",
     "compare .": "is not a run",
     "presets karpathy": "Did you mean karpathy",
 }
@@ -121,3 +126,10 @@ def test_a_total_below_the_steps_taken_is_refused(cli, trained):
     assert_refused(
         cli("resume", shutil.copytree(trained("ppo").run, "run"), "--steps", 10), "new total"
     )
+
+
+def test_an_export_may_not_hide_other_models_or_go_under_a_file(cli):
+    Path("models/pong/1").mkdir(parents=True)
+    Path("file").touch()
+    for folder, fragment in [("models", "would hide them"), ("file/model", "not a writable")]:
+        assert_refused(cli("train", "ppo", "CartPole-v1", "--publish-to", folder), fragment)

@@ -134,6 +134,14 @@ def test_every_agent_learns_from_an_actor_that_came_first(uri, agent, caplog):
     assert "has ended" in caplog.text
 
 
+def test_an_actor_can_wait_past_an_ended_run(uri):
+    Learner(uri).source.close(finished=True)
+    with ThreadPoolExecutor(1) as pool:
+        actor = pool.submit(act_for_store, ActorOptions(store=uri, wait=True))
+        tfrl.train("ppo", "CartPole-v1", **small("ppo", steps=32, store=uri))
+        assert actor.result(60)["batches"] >= 1
+
+
 def test_custom_code_needs_the_actor_s_consent_and_credentials_stay_secret(guarded_mongod, cli):
     plain = f"{guarded_mongod.uri}/db?authSource=admin"
     uri = plain.replace("//", "//me:s3cr%40t@")

@@ -105,3 +105,22 @@ def test_an_exception_in_the_caller_s_loop_still_saves():
     assert points_of("run")[-1]["step"] == 96
     assert "eval/return_mean" in points_of("run")[-1]
     assert Path("run/checkpoints/step-000000000096.npz").exists()
+
+
+def test_a_run_interrupted_at_its_last_update_is_evaluated_on_resuming():
+    training = tfrl.Training(
+        "ppo", "CartPole-v1", **small("ppo", steps=32, run_dir="run", eval_every=1000)
+    )
+    with pytest.raises(KeyboardInterrupt), training:
+        for _ in training:
+            signal.raise_signal(signal.SIGINT)
+    assert not Path("run/checkpoints/best.npz").exists()
+    assert [tfrl.resume("run").eval_return is None for _ in range(2)] == [False, True]
+    assert Path("run/checkpoints/best.npz").exists()
+
+
+def test_a_failed_evaluation_loses_nothing_that_was_learned():
+    options = small("ppo", steps=32, run_dir="run", eval_every=32, eval_episodes=200)
+    with pytest.raises(tfrl.RunError, match="the toy broke"):
+        tfrl.train("ppo", "toy_envs:Faulty", **options)
+    assert Path("run/checkpoints/step-000000000032.npz").exists()

@@ -16,7 +16,8 @@ def train(agent, run, env=None, **options):
 
 
 def test_everything_in_a_checkpoint_comes_back(agent):
-    train(agent, "run", steps=200, normalize_observations=True, normalize_rewards=True)
+    full = {"replay_size": 100} if agent == "dqn" else {}
+    train(agent, "run", steps=200, normalize_observations=True, normalize_rewards=True, **full)
     before, newest = arrays_of("run"), checkpoints.latest(Path("run/checkpoints"))
     with tfrl.Training.resume("run", steps=400) as training:
         checkpoints.write(Path("again.npz"), training._active._learner.agent.state(), {"step": 0})
@@ -117,6 +118,8 @@ def test_a_run_can_start_from_another_s_networks(trained, caplog):
     assert new["critic_optimizer/0"] == 0
     with pytest.raises(tfrl.InputError, match="does not fit"):
         train("sac", "other", init_from=source, hidden=[3])
+    with pytest.raises(tfrl.InputError, match="--activation relu"):
+        train("sac", "other", init_from=source, activation="tanh")
     assert not Path("other").exists()
 
 

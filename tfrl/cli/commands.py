@@ -3,7 +3,6 @@
 import logging
 import signal
 import threading
-from pathlib import Path
 from typing import Any
 
 import tomli_w
@@ -14,6 +13,7 @@ from tfrl.config.preset import all_presets, named_preset
 from tfrl.config.resolve import resolve, validate
 from tfrl.core import score_text
 from tfrl.errors import InputError, require
+from tfrl.files import user_path
 from tfrl.training.session import Training
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,8 @@ def run_train(arguments: Arguments) -> Outcome:
     if "seed" in arguments or len(set(seeds)) < len(seeds):
         raise InputError("Give each seed once, in --seeds, and leave out --seed.")
     config, parent = resolve(None, None, arguments)
+    if config.run.store or config.run.publish_to:
+        raise InputError("--store and --publish-to serve one run at a time. Use --seed.")
     parent = parent or new_run_path(config)
     # All are checked before the first one starts.
     plans = [arguments | {"seed": seed, "run_dir": parent / f"seed-{seed}"} for seed in seeds]
@@ -79,7 +81,7 @@ def run_serve(arguments: Arguments) -> Outcome:
     options = validate(commands.ServeOptions, arguments)
     previous = {number: signal.signal(number, drain) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        serve(Path(arguments["folder"]).expanduser(), options, stop)
+        serve(user_path(arguments["folder"]), options, stop)
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
@@ -121,7 +123,7 @@ def run_compare(arguments: Arguments) -> Outcome:
     runtime.require_tensorflow()
     from tfrl.comparing.report import compare
 
-    paths = [Path(run).expanduser() for run in arguments["runs"]]
+    paths = [user_path(run) for run in arguments["runs"]]
     return compare(paths, validate(commands.CompareOptions, arguments))
 
 

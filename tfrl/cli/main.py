@@ -18,7 +18,9 @@ class _Messages(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+        # Ctrl-C also ends a `| tee`, and a message that cannot be shown must not stop the save.
+        with contextlib.suppress(OSError, RuntimeError):
+            print(prefix + record.getMessage(), file=sys.stderr, flush=True)
 
 
 def main(argv: list[str]) -> int:
@@ -58,7 +60,8 @@ def run() -> NoReturn:
     status = main(sys.argv[1:])
     if status == 130:
         # Everything is saved or given up by now, and no stuck thread may delay the exit.
-        sys.stdout.flush()
-        sys.stderr.flush()
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
         os._exit(status)
     sys.exit(status)

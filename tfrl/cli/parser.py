@@ -10,8 +10,11 @@ import tfrl
 from tfrl.config import commands
 from tfrl.config.catalogue import builtin_agents, canonical_agent, options_class
 from tfrl.config.options import Options, flag, value_type
+from tfrl.config.reading import read_options
 from tfrl.config.run import FIXED_AT_START, EnvOptions, RunOptions
+from tfrl.config.uri import without_credentials
 from tfrl.errors import InputError, suggest
+from tfrl.files import user_path
 
 COMMANDS = {
     "demo": "Train Pong, export it, serve it and play it over gRPC.",
@@ -71,8 +74,9 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
         word = next((word for word in unknown if word.startswith("--")), unknown[0]).partition("=")[
             0
         ]
+        word = without_credentials(word)
         hint = suggest(word, [*map(flag, names), "--json", "--run-dir", "--preset", "--config"])
-        parser.error(f"{word} is not an argument of {command}.{hint}".rstrip("."))
+        raise InputError(f"{command} has no argument {word}.{hint} See `tfrl {command} --help`.")
     return command, {name: value for name, value in vars(parsed).items() if value is not None}
 
 
@@ -157,11 +161,7 @@ def _agent_groups(words: list[str]) -> list[tuple[type[Options], bool]]:
     """The named agent's options; then the others', hidden, to explain a misplaced one."""
     agent = words[0] if words and not words[0].startswith("-") else None
     if agent is None and "--config" in words[:-1]:
-        from pathlib import Path
-
-        from tfrl.config.reading import read_options
-
-        agent = read_options(Path(words[words.index("--config") + 1]).expanduser()).get("agent")
+        agent = read_options(user_path(words[words.index("--config") + 1])).get("agent")
     named = [(options_class(canonical_agent(str(agent))), False)] if agent else []
     return [*named, *((options_class(name), True) for name in builtin_agents())]
 

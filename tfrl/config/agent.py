@@ -117,6 +117,8 @@ class AgentOptions(Options):
         """Refuse spaces that these options cannot learn."""
         if self.frame_difference and spec.frame_stack < 2:
             raise InputError("--frame-difference needs stacked Atari frames. Leave it out.")
+        if self.end_at_life_loss and spec.frame_skip == 1:
+            raise InputError("--end-at-life-loss needs an Atari id. Use --no-end-at-life-loss.")
         pictures = [leaf for leaf in spec.observations if self.convolutions_for(leaf)]
         if self.network.endswith("-cnn") and ":" not in self.network and not pictures:
             raise InputError(
@@ -150,7 +152,10 @@ class AgentOptions(Options):
 
 
 def is_channels_first(leaf: Leaf) -> bool:
-    return len(leaf.shape) == 3 and leaf.shape[0] <= 4 < leaf.shape[-1]
+    if len(leaf.shape) != 3:
+        return False
+    first, middle, last = leaf.shape
+    return first <= 4 < last or 4 < first < middle == last
 
 
 def _shorter_side(leaf: Leaf) -> int:

@@ -88,6 +88,7 @@ class ActorOptions(Options):
     env: str | None = option(
         None, "Repeat the learner's module:Id to allow importing the code that the run names."
     )
+    wait: bool = option(False, "If the study's run has ended already, wait for the next one.")
     threads: Annotated[PositiveCount, Field(le=1024)] = option(1, "CPU threads.")
 
 

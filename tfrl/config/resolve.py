@@ -19,6 +19,7 @@ from tfrl.config.run import EnvOptions, RunOptions, parse_env_args
 from tfrl.config.uri import without_credentials
 from tfrl.core import EnvConfig
 from tfrl.errors import InputError, suggest
+from tfrl.files import user_path
 from tfrl.seeds import draw_seed
 
 Group = TypeVar("Group", bound=Options)
@@ -94,7 +95,7 @@ def resolve(agent: Any, env: Any, flags: Mapping[str, Any]) -> tuple[Config, Pat
     given = {name: str(x) if isinstance(x, Path) else x for name, x in given.items()}
     given |= {key: names.name_of(x) for key, x in (("agent", agent), ("env", env)) if x is not None}
     file = given.pop("config", None)
-    chosen = _merge(read_options(Path(file).expanduser()) if file else {}, given)
+    chosen = _merge(read_options(user_path(file)) if file else {}, given)
     if "agent" not in chosen or "env" not in chosen:
         raise InputError(
             "Name an agent and an environment, as in `tfrl train ppo CartPole-v1`, or give a "
@@ -118,9 +119,9 @@ def resolve(agent: Any, env: Any, flags: Mapping[str, Any]) -> tuple[Config, Pat
     for name in ("init_from", "publish_to"):
         if values.get(name) not in (None, "none"):
             # Absolute, so that the run resumes from any folder.
-            values[name] = str(Path(str(values[name])).expanduser().absolute())
+            values[name] = str(user_path(str(values[name])).absolute())
     run_dir = values.pop("run_dir", None)
-    return Config.from_values(values), Path(str(run_dir)).expanduser() if run_dir else None
+    return Config.from_values(values), user_path(str(run_dir)) if run_dir else None
 
 
 def store_from_environment(saved: str | None) -> str | None:

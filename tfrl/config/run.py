@@ -116,7 +116,7 @@ class RunOptions(Options):
         None, "Compile updates with XLA. By default on, except for convolutions on a CPU."
     )
     overlap: bool = option(
-        False, "Collect the next rollout while learning from this one, with weights one update old."
+        False, "Without workers or a store: collect the next rollout while learning from this one."
     )
     workers: Count = option(0, "Collect on this many Ray workers, each with --num-envs of its own.")
     ray: str | None = option(None, "Address of a Ray cluster to join, in place of a local Ray.")

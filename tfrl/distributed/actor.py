@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import numpy as np
+import pymongo
 from pymongo import errors
 
 from tfrl.config.commands import ActorOptions
@@ -17,7 +18,7 @@ from tfrl.config.resolve import Config, store_from_environment
 from tfrl.core import EnvSpec
 from tfrl.distributed import records
 from tfrl.distributed.queue import Queue
-from tfrl.distributed.store import OUTAGES, Document, Store
+from tfrl.distributed.store import OUTAGES, PARTING_SECONDS, Document, Store
 from tfrl.distributed.worker import Worker
 from tfrl.errors import InputError, RunError
 from tfrl.experience.rollout import Request
@@ -88,8 +89,8 @@ class _Actor:
     def leave(self) -> None:
         self._leaving.set()
         if self._heart.is_alive():
-            self._heart.join()
-            with suppress(errors.PyMongoError):
+            self._heart.join(PARTING_SECONDS)
+            with suppress(errors.PyMongoError), pymongo.timeout(PARTING_SECONDS):
                 self._store.actors.delete_one({"_id": self._id})
 
     def _send(self, queue: Queue, payload: bytes, version: int) -> None:
@@ -98,6 +99,8 @@ class _Actor:
 
     def _running_study(self) -> Document | None:
         study = self._store.read()
+        if study and study.get("state") == "ended" and self._options.wait and not self._run_id:
+            study = None
         if study and (
             study.get("state") == "ended" or self._run_id not in (None, study.get("run"))
         ):

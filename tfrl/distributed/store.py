@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 STORE_FORMAT = 1
 ALIVE_SECONDS = 20
+PARTING_SECONDS = 1.0
+"""How long a process that was told to stop waits for a store that does not answer."""
 OUTAGES = (errors.ConnectionFailure, errors.CursorNotFound, errors.WriteConcernError)
 """What a store that is down or restarting raises. Worth retrying."""
 

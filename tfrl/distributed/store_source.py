@@ -8,13 +8,21 @@ import uuid
 from contextlib import suppress
 from dataclasses import asdict
 
+import pymongo
 from pymongo import errors
 
 from tfrl.config.resolve import Config
 from tfrl.core import EnvSpec
 from tfrl.distributed import records
 from tfrl.distributed.queue import Queue
-from tfrl.distributed.store import ALIVE_SECONDS, OUTAGES, STORE_FORMAT, Store, seen_within
+from tfrl.distributed.store import (
+    ALIVE_SECONDS,
+    OUTAGES,
+    PARTING_SECONDS,
+    STORE_FORMAT,
+    Store,
+    seen_within,
+)
 from tfrl.distributed.weights import WeightWatcher
 from tfrl.errors import RunError
 from tfrl.experience.rollout import Request, Rollout
@@ -89,16 +97,15 @@ class StoreSource:
 
     def close(self, finished: bool) -> None:
         self._closing.set()
-        self._heart.join()
+        self._heart.join(PARTING_SECONDS)
         try:
-            self._settle_learned()
-            state = "ended" if finished else "paused"
-            self._store.studies.update_one(self._mine, {"$set": {"state": state}})
-            self._queue.sweep()
-            tally = ", ".join(
-                f"{n} {name.replace('_', ' ')}" for name, n in self._queue.tally().items()
-            )
-            log.info("Batches: %s.", tally)
+            with pymongo.timeout(None if finished else PARTING_SECONDS):
+                self._settle_learned()
+                state = "ended" if finished else "paused"
+                self._store.studies.update_one(self._mine, {"$set": {"state": state}})
+                self._queue.sweep()
+                tally = self._queue.tally().items()
+            log.info("Batches: %s.", ", ".join(f"{count} {name}" for name, count in tally))
         except errors.PyMongoError:
             log.warning("The store is down, so its actors were not told that this learner stopped.")
         self._store.close()

@@ -139,8 +139,13 @@ class Replay:
         self._tails = {}
         if self._added:
             self._allocate(state["columns/action"].shape[1:], state["columns/action"].dtype)
-            for name, values in self.get_state().items():
-                values[...] = state[name]
+            for group, arrays in (("frames", self._frames), ("columns", self._columns)):
+                for name, blank in arrays.items():
+                    saved = state[f"{group}/{name}"]
+                    if saved.shape == blank.shape:
+                        arrays[name] = saved  # A copy of a full memory would double its size.
+                    else:
+                        blank[: len(saved)] = saved
 
     def _allocate(self, action_shape: tuple[int, ...], action_dtype: np.dtype) -> None:
         for leaf in self._spec.observations:

@@ -82,8 +82,9 @@ class BoxActions:
     def for_environment(self, actions: tf.Tensor) -> tf.Tensor:
         leaf = self._leaf
         low, high = leaf.bounds()
-        bounded = np.isfinite(low) & np.isfinite(high)
-        start, end = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        # What -1 and 1 stand for. Without a bound on one side, a width of 2 from the other.
+        start = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
+        end = np.where(np.isfinite(high), high, start + 2)
         # In float64, so that rounding cannot carry an action past a bound of any dtype.
         values = tf.cast(actions, tf.float64) * ((end - start) / 2) + (end + start) / 2
         if np.dtype(leaf.dtype).kind != "f":

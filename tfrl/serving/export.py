@@ -11,25 +11,21 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl.core import EnvConfig, EnvSpec, Observations
-from tfrl.errors import InputError, RunError
+from tfrl.errors import RunError
 from tfrl.files import STAGING_PREFIX, flush_to_disk
 from tfrl.networks.policy import LivePolicy, PolicyModel
 from tfrl.serving import tensors, wire
 from tfrl.serving.description import WARMUP_FILE, Description, describe_inputs
 from tfrl.serving.saved import SavedModel
-from tfrl.serving.versions import versions_in
+from tfrl.serving.versions import check_export_folder, versions_in
 
 
 def export_policy(policy: LivePolicy, agent: str, env: EnvConfig, step: int, folder: Path) -> Path:
     """Write, check, and only then rename into place as the folder's next version."""
     description = Description(agent, step, env, policy.spec, policy.noise_size)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        holder = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Name another folder."
-        ) from None
+    check_export_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    holder = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
     try:
         # A child of the private folder, so that a container's user can read it.
         staging = holder / "export"

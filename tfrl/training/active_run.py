@@ -37,8 +37,10 @@ class ActiveRun:
         self._learner = build_agent(config, spec)
         starting.load_state(self._learner, config, spec, saved)
         self.finished = False
+        # A run can be interrupted after its last update and before its last evaluation.
+        self._is_concluded = bool(saved and saved.info["concluded"])
         self._source = None
-        if not self._is_done():
+        if not (self._is_done() and self._is_concluded):
             self._source = source = open_source(config, spec, self._learner, run_id, step)
             stack.callback(lambda: source.close(self.finished))
 
@@ -59,7 +61,6 @@ class ActiveRun:
         self._last_steps = 0
         self._speed = Speedometer()
         self._started = time.perf_counter() - (saved.info["seconds"] if saved else 0)
-        self._saved_step = step
         if not saved:
             self._save()
 
@@ -89,7 +90,7 @@ class ActiveRun:
             if rollout is None:
                 continue
             self._recorder.add(rollout, metrics)
-            self._metrics, self._last_steps = metrics, rollout.steps
+            self._metrics, self._last_steps, self._is_concluded = metrics, rollout.steps, False
             if self._crossed(options.eval_every):
                 self._evaluate()
             record, watch = self._crossed(options.video_every), self._crossed(options.watch_every)
@@ -107,19 +108,27 @@ class ActiveRun:
 
     def finish(self) -> None:
         """Log and save. Unless interrupted, evaluate the final weights too."""
-        is_final = not self.interrupts.requested
-        if self._last_steps and is_final:
+        was_concluded = self._is_concluded
+        if not (was_concluded or self.interrupts.requested):
             if self._config.run.eval_every and "eval/return_mean" not in self._metrics:
                 self._evaluate()
             score = self._metrics.get("eval/return_mean", self._counters.mean_return)
-            self._recorder.interval.note({} if score is None else {"final/score": score})
-        self._recorder.write(self._counters, self._seconds(), is_final)
-        if self._saved_step != self._counters.step:
+            self._is_concluded = not self.interrupts.requested
+            if self._is_concluded and score is not None:
+                self._recorder.interval.note({"final/score": score})
+        if not was_concluded:
+            self._recorder.write(self._counters, self._seconds(), self._is_concluded)
             self._save()
         self.finished = not self.interrupts.requested
 
     def _evaluate(self) -> None:
-        scores = self._examiner.evaluate(self._counters.step)
+        try:
+            scores = self._examiner.evaluate(self._counters.step)
+        except Exception:
+            # What was learned is sound, whatever went wrong in playing or publishing it.
+            self._recorder.write(self._counters, self._seconds())
+            self._save()
+            raise
         self._recorder.interval.note(scores)
         self._metrics = self._metrics | scores
 
@@ -127,10 +136,9 @@ class ActiveRun:
         options, parts = self._config.run, self._learner.agent.state()
         if not options.save_replay:
             parts.pop("replay", None)
-        info = self._counters.to_json()
+        info = self._counters.to_json() | {"concluded": self._is_concluded}
         info |= {"seconds": self._seconds(), "random_state": self._learner.rng.bit_generator.state}
         checkpoints.save(self._run.checkpoints, parts, info, options.keep_checkpoints)
-        self._saved_step = self._counters.step
 
     def _is_done(self) -> bool:
         options = self._config.run

@@ -13,6 +13,7 @@ from tfrl.core import EnvSpec
 from tfrl.envs.build import build_envs
 from tfrl.errors import InputError, require
 from tfrl.evaluation.video import check_video, check_window
+from tfrl.serving.versions import check_export_folder
 from tfrl.training.run_dir import RunDirectory
 
 log = logging.getLogger(__name__)
@@ -33,8 +34,8 @@ def check_run(config: Config) -> EnvSpec:
             envs.render()
     config.options.check(envs.spec)
     _check_memory(config, envs.spec)
-    if run.publish_to and Path(run.publish_to).is_file():
-        raise InputError(f"--publish-to {run.publish_to} is a file. Name a folder.")
+    if run.publish_to:
+        check_export_folder(Path(run.publish_to))
 
     unnamed = [name for name in config.user_code() if not names.is_importable(name)]
     if unnamed and (run.workers or run.ray or run.store):
@@ -58,7 +59,8 @@ def check_same_spaces(run: RunDirectory, config: Config, spec: EnvSpec) -> None:
 
 
 def _check_memory(config: Config, spec: EnvSpec) -> None:
-    needed, flags = config.options.memory_needed(spec)
+    all_envs = config.options.num_envs * max(1, config.run.workers)
+    needed, flags = config.options.model_copy(update={"num_envs": all_envs}).memory_needed(spec)
     available = psutil.virtual_memory().total
     with suppress(OSError, ValueError):  # A container's limit, where there is one.
         available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))

@@ -5,7 +5,7 @@ from typing import Any
 from tensorboard.plugins.hparams import api_pb2, summary, summary_v2
 
 from tfrl.config.catalogue import builtin_agents, options_class
-from tfrl.config.options import value_type
+from tfrl.config.options import Options, value_type
 from tfrl.config.resolve import Config
 from tfrl.config.run import EnvOptions, RunOptions
 
@@ -22,7 +22,8 @@ _TYPES = {
 
 def hparams_summaries(config: Config, trial: str) -> list[Any]:
     # One run's columns serve the whole table, so they cover every agent.
-    groups = [type(config.options), *map(options_class, builtin_agents()), EnvOptions, RunOptions]
+    agents = [type(config.options), *map(options_class, builtin_agents())]
+    groups: list[type[Options]] = [*agents, EnvOptions, RunOptions]
     types = dict.fromkeys([*_FIRST, "preset"], api_pb2.DATA_TYPE_STRING)
     for group in groups:
         for name, field in group.model_fields.items():

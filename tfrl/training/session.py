@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from tfrl import runtime
 from tfrl.config.resolve import Config, resolve
 from tfrl.errors import RunError
+from tfrl.files import user_path
 from tfrl.training.progress import Progress
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Training:
         from tfrl.training.run_dir import RunDirectory
         from tfrl.training.starting import resumed_config
 
-        directory = RunDirectory(Path(run).expanduser())
+        directory = RunDirectory(user_path(run))
         training = cls.__new__(cls)
         training._plan(resumed_config(directory, changes), directory.path, directory)
         return training

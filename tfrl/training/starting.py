@@ -12,11 +12,15 @@ from tfrl.config.resolve import Config, store_from_environment
 from tfrl.config.run import FIXED_AT_START, RunOptions
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError, suggest
+from tfrl.files import user_path
 from tfrl.training import checkpoints
 from tfrl.training.checks import check_same_spaces
 from tfrl.training.run_dir import RunDirectory
 
 log = logging.getLogger(__name__)
+
+# These change what a network computes, though not the shape of any weight.
+_SHAPELESS_OPTIONS = ("activation", "layer_norm", "input_scale")
 
 
 def new_run_id() -> str:
@@ -33,7 +37,7 @@ def resumed_config(run: RunDirectory, changes: dict[str, Any]) -> Config:
                 "To go on with other options, start a new run with --init-from."
             )
     if changes.get("publish_to") not in (None, "none"):
-        changes["publish_to"] = str(Path(changes["publish_to"]).expanduser().absolute())
+        changes["publish_to"] = str(user_path(changes["publish_to"]).absolute())
     values = run.read_values()
     if values.get("store", "none") != "none":
         values["store"] = store_from_environment(values["store"])
@@ -70,6 +74,14 @@ def load_state(
     elif config.run.init_from:
         other, networks = RunDirectory(Path(config.run.init_from)), checkpoints.networks(state)
         check_same_spaces(other, config, spec)
+        theirs = other.read_values()
+        for name in _SHAPELESS_OPTIONS:
+            is_used = name != "activation" or config.options.is_dense(spec)
+            if is_used and theirs[name] != getattr(config.options, name):
+                raise InputError(
+                    f"The weights of {other.path} were learned with {flag(name)} {theirs[name]}, "
+                    "and mean nothing without it. Use the same."
+                )
         checkpoints.best_or_latest(other.checkpoints, networks.__contains__).restore(networks)
 
 

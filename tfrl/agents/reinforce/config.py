@@ -38,6 +38,12 @@ class Options(shared.AgentOptions):
                 "--returns full is the same all through an episode, so --standardize episode "
                 "would make it zero. Use --standardize batch."
             )
+        is_one_return = self.returns == "full" and self.batch_episodes == 1
+        if is_one_return and self.standardize == "batch" and not self.end_at_reward:
+            raise ValueError(
+                "One episode has one full return, and standardising would make it zero. "
+                "Raise --batch-episodes, or use --standardize off."
+            )
         if self.batch_episodes and self.rollout_steps:
             raise ValueError("--batch-episodes and --rollout-steps both size the batch. Drop one.")
         return self

@@ -68,7 +68,7 @@ class Temperature(keras.layers.Layer):
     def __init__(self, options: Options) -> None:
         super().__init__()
         self._fixed = None if options.learn_temperature else options.temperature
-        start = math.log(options.temperature) if options.learn_temperature else 0.0
+        start = math.log(options.temperature) if options.temperature else 0.0
         self.logarithm = self.add_weight(shape=(), initializer=keras.initializers.Constant(start))
 
     def current(self) -> tf.Tensor:
