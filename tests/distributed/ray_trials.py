@@ -10,12 +10,12 @@ import pytest
 from support import TFRL, arrays_of, env_for, flags, points_of, running, small, wait_for
 
 import tfrl
-from tfrl.distributed import ray_source
+from tfrl.distributed import ray_cluster
 
 
 @pytest.fixture(scope="module")
 def ray():
-    module, _ = ray_source._connect(None, 2)
+    module, _ = ray_cluster.connect(None, 2)
     yield module
     module.shutdown()
 
@@ -44,6 +44,17 @@ def test_workers_have_their_own_seeds_and_follow_the_epsilon_schedule(ray):
     assert not np.array_equal(first.ended[:, 0], first.ended[:, 1])
     np.testing.assert_allclose(np.exp([first.log_probs.max(), last.log_probs.min()]), [0.5, 1])
     assert tfrl.resume(training.run_dir, steps=2049, workers=1).steps == 2048 + 256
+
+
+def test_ray_s_own_processes_cannot_send_http_out_and_workers_keep_the_user_s_proxy(ray):
+    (reporter,) = (
+        x for x in psutil.Process().children() if "dashboard.py" in " ".join(x.cmdline())
+    )
+    assert reporter.environ()["http_proxy"].startswith("http://127.0.0.1:")
+    assert reporter.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+    ask = ray.remote(lambda: os.environ["http_proxy"])
+    asked = ask.options(runtime_env={"env_vars": ray_cluster.worker_environment(None)}).remote()
+    assert ray.get(asked) == os.environ.get("http_proxy", os.environ.get("HTTP_PROXY", ""))
 
 
 def test_a_worker_s_exception_reaches_the_user(ray, cli):

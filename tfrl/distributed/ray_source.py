@@ -2,8 +2,6 @@
 
 import itertools
 import logging
-import os
-import socket
 import traceback
 from typing import Any
 
@@ -12,6 +10,7 @@ import numpy as np
 from tfrl import seeds
 from tfrl.config.resolve import Config
 from tfrl.core import EnvSpec
+from tfrl.distributed.ray_cluster import connect, worker_environment
 from tfrl.distributed.weights import WeightWatcher
 from tfrl.distributed.worker import Worker
 from tfrl.errors import InputError, RunError, UserCodeError
@@ -21,11 +20,6 @@ from tfrl.experience.source import Weights
 log = logging.getLogger(__name__)
 
 _DEATHS_IN_A_ROW = 5
-_WORKER_ENVIRONMENT = {
-    "CUDA_VISIBLE_DEVICES": "",
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-}
 
 
 class WorkerTraceback(Exception):
@@ -58,12 +52,12 @@ class _RemoteWorker:
 
 class RaySource:
     def __init__(self, config: Config, spec: EnvSpec, model: Weights, step: int) -> None:
-        self._ray, self._started_ray = _connect(config.run.ray, config.run.workers)
+        self._ray, self._started_ray = connect(config.run.ray, config.run.workers)
         count = config.run.workers or max(1, int(self._ray.available_resources().get("CPU", 1)))
         if count > (cpus := self._ray.cluster_resources().get("CPU", 0)):
             log.warning("The cluster has %d CPUs for %d workers. Waiting for more.", cpus, count)
         actor_class = self._ray.remote(_RemoteWorker).options(
-            num_cpus=1, num_gpus=0, runtime_env={"env_vars": _WORKER_ENVIRONMENT}
+            num_cpus=1, num_gpus=0, runtime_env={"env_vars": worker_environment(config.run.ray)}
         )
         # Every worker ever started, replacements too, gets seeds of its own.
         births = itertools.count()
@@ -126,32 +120,3 @@ class RaySource:
                 raise RunError(f"In worker {index}: {message}")
             raise UserCodeError(f"In worker {index}: {message}") from WorkerTraceback(trace)
         self._deaths[index], self._rollouts[index] = 0, result
-
-
-def _connect(address: str | None, workers: int) -> tuple[Any, bool]:
-    """Return the ray module, and whether this call connected it."""
-    # Ray reads these as it is imported. They turn off its usage report and, for a local Ray,
-    # make it take the loopback address where it would probe an outside one to find its own.
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if not address:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    import ray
-
-    if ray.is_initialized():
-        return ray, False
-    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if not address:
-        ray.init("local", num_cpus=workers, num_gpus=0, include_dashboard=False, **quiet)
-        return ray, True
-    try:
-        host, _, port = address.rpartition(":")
-        if port.isdigit() and "://" not in host:
-            # Ray itself would retry for many minutes.
-            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
-        ray.init(address, **quiet)
-    except (OSError, ValueError) as error:
-        raise RunError(
-            f"Cannot join Ray at {address}: {error}. Start it with `ray start --head`, or drop "
-            "--ray to use this machine."
-        ) from None
-    return ray, True
