@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from support import build
 
+from tfrl.networks import compiling
 from tfrl.training import checkpoints
 
 
@@ -33,6 +34,20 @@ def test_eager_graph_and_xla_agree(agent):
     assert np.abs(results[0] - flat(source.agent.policy)).max() > 1e-4
     assert_allclose(results[1], results[0], atol=2e-5)
     assert_allclose(results[2], results[0], atol=2e-5)
+
+
+def test_agents_of_one_shape_share_a_program_but_nothing_else():
+    def result(**options):
+        built, collector = build("ppo", hidden=[5], optimizer_epsilon=1e-3, **options)
+        learn(built, collector, 1)
+        return built.agent.policy
+
+    first = result(xla=True)
+    weights, programs = flat(first), len(compiling._xla_programs)
+    for options, new in [({"seed": 1, "learning_rate": 0.1}, 0), ({"value_weight": 0.01}, 1)]:
+        assert_allclose(flat(result(xla=True, **options)), flat(result(**options)), atol=2e-5)
+        assert len(compiling._xla_programs) == programs + new
+    assert_array_equal(flat(first), weights)
 
 
 def test_tracing_stops_although_batches_and_schedules_change(agent):

@@ -7,8 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrl.networks.fingerprint import fingerprint
+
 Metrics = dict[str, Any]
 _MOST_METRICS = 16
+# XLA never frees a program, and each takes some 17 MB and seconds to compile. So agents of the
+# same shape, as in a sweep over seeds or rates, run one program on their own variables.
+_xla_programs: dict[str, Any] = {}
 
 
 @dataclass
@@ -78,18 +83,19 @@ class _Trace:
 
     def __init__(self, concrete: Any, xla: bool) -> None:
         concrete.add_to_graph()
-        self._concrete = concrete
+        self._concrete = concrete  # Its name is valid only while it lives.
         self._name = concrete.name
-        self._xla = xla
+        self._program = None
+        if xla:
+            self._program = _xla_programs.setdefault(fingerprint(concrete), concrete.inference_fn)
         self._captured = list(concrete.captured_inputs)
         self._types = [output.dtype.as_datatype_enum for output in concrete.outputs]
         outputs = concrete.structured_outputs
         self._keys = sorted(outputs) if isinstance(outputs, dict) else None
 
     def __call__(self, arrays: list[np.ndarray]) -> Any:
-        if self._xla:
-            tensors = map(tf.constant, arrays)
-            outputs = self._concrete.inference_fn.call_flat(*tensors, *self._captured)
+        if self._program is not None:
+            outputs = self._program.call_flat(*map(tf.constant, arrays), *self._captured)
         else:
             outputs = tf.raw_ops.StatefulPartitionedCall(
                 args=arrays + self._captured, Tout=self._types, f=self._name
