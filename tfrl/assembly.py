@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from tfrl.networks.compiling import Compiler
     from tfrl.networks.policy import LivePolicy
 
+# Below this, waking a second thread takes longer than the work that it would take over.
+_PRODUCTS_WORTH_THREADS = 10_000_000
+
 
 class Built(NamedTuple):
     agent: "Agent"
@@ -28,7 +31,18 @@ def start_tensorflow_for(config: Config, spec: EnvSpec) -> None:
     run, is_dense = config.run, config.options.is_dense(spec)
     # Moving a small batch to a GPU costs more than a dense network's arithmetic.
     device = run.device or ("cpu" if is_dense and not run.gpu_memory_fraction else None)
-    runtime.start_tensorflow(run.threads, device, run.gpu_memory_fraction, onednn=not is_dense)
+    threads = run.threads or network_threads(config, spec)
+    runtime.start_tensorflow(threads, device, run.gpu_memory_fraction, onednn=not is_dense)
+
+
+def network_threads(config: Config, spec: EnvSpec) -> int:
+    options, cores = config.options, runtime.cpu_count()
+    if not options.is_dense(spec):
+        return cores
+    if options.products_per_batch(spec) < _PRODUCTS_WORTH_THREADS:
+        return 1
+    # An overlapped update has only the cores that the environments leave.
+    return max(1, cores // 2) if config.run.overlap else cores
 
 
 def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None) -> Built:

@@ -1,6 +1,7 @@
 """The options that agents share. An agent gives each of these its own default."""
 
-from typing import Annotated, Any, Literal
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -80,6 +81,9 @@ Tau = Annotated[
 class AgentOptions(Options):
     """What every agent takes. Subclass it to declare the options of a new algorithm."""
 
+    default_hidden: ClassVar[tuple[int, ...]] = (64, 64)
+    """The layers of an MLP when `hidden` is not given."""
+
     num_envs: NumEnvs = 8
     gamma: Fraction = option(0.99, "The discount.")
     learning_rate: LearningRate = 3e-4
@@ -149,6 +153,12 @@ class AgentOptions(Options):
     def is_dense(self, spec: EnvSpec) -> bool:
         """Whether the network is known to hold nothing but dense layers."""
         return ":" not in self.network and not any(map(self.convolutions_for, spec.observations))
+
+    def products_per_batch(self, spec: EnvSpec) -> int:
+        """Roughly how many multiplications a batch costs on its way through the dense layers."""
+        inputs = sum(leaf.size for leaf in spec.observations)
+        widths = (inputs, *(self.hidden or self.default_hidden))
+        return getattr(self, "batch_size", 1) * sum(a * b for a, b in pairwise(widths))
 
 
 def is_channels_first(leaf: Leaf) -> bool:

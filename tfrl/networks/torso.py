@@ -63,14 +63,12 @@ class Convolutions(keras.layers.Layer):
 class Torso(keras.Model):
     """Reads each leaf (convolutions for pictures), joins the results, and applies dense layers."""
 
-    def __init__(
-        self, spec: EnvSpec, options: AgentOptions, mlp_hidden: tuple[int, ...] = (64, 64)
-    ) -> None:
+    def __init__(self, spec: EnvSpec, options: AgentOptions) -> None:
         super().__init__()
         kinds = {x.name: kind for x in spec.observations if (kind := options.convolutions_for(x))}
         self.convolutions = {name: Convolutions(kind, options) for name, kind in kinds.items()}
         self.custom = _custom_network(options.network) if ":" in options.network else None
-        hidden = max((_HIDDEN_AFTER[kind] for kind in kinds.values()), default=mlp_hidden)
+        hidden = max((_HIDDEN_AFTER[x] for x in kinds.values()), default=options.default_hidden)
         activation = "relu" if kinds else options.activation.replace("-", "_")
         self._activation = keras.activations.get(activation)
         sizes = hidden if options.hidden is None else options.hidden

@@ -15,6 +15,8 @@ MOST_ACTIONS = 4096
 class Options(ReplayOptions):
     """DQN"""
 
+    default_hidden = (128, 128)
+
     learning_rate: shared.LearningRate = 5e-4
     max_grad_norm: shared.MaxGradNorm = 10.0
     rollout_steps: shared.RolloutSteps = 32

@@ -13,7 +13,7 @@ from tfrl.networks.torso import Torso, dense
 class QNetwork(keras.Model):
     def __init__(self, spec: EnvSpec, options: Options, actions: int) -> None:
         super().__init__()
-        self.torso = Torso(spec, options, mlp_hidden=(128, 128))
+        self.torso = Torso(spec, options)
         self.action_head = dense(options, actions)
         self.value_head = dense(options, 1) if options.dueling else None
 

@@ -14,6 +14,8 @@ from tfrl.errors import InputError
 class Options(ReplayOptions):
     """SAC"""
 
+    default_hidden = (256, 256)
+
     max_grad_norm: shared.MaxGradNorm = 0.0
     rollout_steps: shared.RolloutSteps = 8
     replay_size: shared.ReplaySize = 300_000

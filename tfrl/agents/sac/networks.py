@@ -12,7 +12,6 @@ from tfrl.networks.distributions import squashed_log_prob
 from tfrl.networks.policy import PolicyModel, Tensors
 from tfrl.networks.torso import Torso, dense
 
-_HIDDEN = (256, 256)
 _LOG_STD_RANGE = (-20.0, 2.0)
 
 
@@ -21,7 +20,7 @@ class SquashedGaussianPolicy(PolicyModel):
         super().__init__(spec, options)
         self.actions = BoxActions(spec.action)
         self.noise_size = self.actions.width
-        self.torso = Torso(spec, options, _HIDDEN)
+        self.torso = Torso(spec, options)
         self.head = dense(options, 2 * self.actions.width)
         self.create_weights()
 
@@ -55,7 +54,7 @@ class SquashedGaussianPolicy(PolicyModel):
 class TwinCritics(keras.Model):
     def __init__(self, spec: EnvSpec, options: Options) -> None:
         super().__init__()
-        self.torsos = [Torso(spec, options, _HIDDEN) for _ in range(2)]
+        self.torsos = [Torso(spec, options) for _ in range(2)]
         self.heads = [dense(options, 1) for _ in range(2)]
 
     def call(self, inputs: Tensors, actions: tf.Tensor) -> list[tf.Tensor]:
