@@ -2,19 +2,18 @@
 # Train on a Ray cluster of two nodes: two network namespaces, joined by a cable and with no
 # route out. The head has no CPU to offer, so every step comes from the other node. Needs root.
 set -euo pipefail
-head=tfrl-head-$$ node=tfrl-node-$$ scratch=$(mktemp -d)
-export RAY_USAGE_STATS_ENABLED=0
+# As the first process of a namespace of its own, this script takes Ray with it when it ends.
+[ $$ = 1 ] || exec unshare --pid --fork --kill-child --mount-proc --net bash "$0"
+mkdir -p /run/netns
+mount -t tmpfs none /run/netns
+head=head node=node scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export RAY_USAGE_STATS_ENABLED=0 RAY_AUTH_MODE=token
+RAY_AUTH_TOKEN=$(python -c "import secrets; print(secrets.token_hex())")
+export RAY_AUTH_TOKEN
 
-clean_up() {
-    for namespace in "$head" "$node"; do
-        ip netns pids "$namespace" | xargs -r kill -9
-        ip netns delete "$namespace"
-    done
-    rm -rf "$scratch"
-}
 ip netns add "$head"
 ip netns add "$node"
-trap clean_up EXIT
 ip link add cable netns "$head" type veth peer name cable netns "$node"
 ip -n "$head" address add 10.213.0.1/24 dev cable
 ip -n "$node" address add 10.213.0.2/24 dev cable

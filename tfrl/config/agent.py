@@ -158,7 +158,8 @@ class AgentOptions(Options):
         """Roughly how many multiplications a batch costs on its way through the dense layers."""
         inputs = sum(leaf.size for leaf in spec.observations)
         widths = (inputs, *(self.hidden or self.default_hidden))
-        return getattr(self, "batch_size", 1) * sum(a * b for a, b in pairwise(widths))
+        batch = getattr(self, "batch_size", None) or self.num_envs
+        return batch * sum(a * b for a, b in pairwise(widths))
 
 
 def is_channels_first(leaf: Leaf) -> bool:
