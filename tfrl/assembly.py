@@ -1,5 +1,6 @@
 """From a config to an agent and its collector. This module does not import TensorFlow."""
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -66,10 +67,13 @@ def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None)
     return Built(agent, LivePolicy(agent.policy, compiler, playing), rng, compiler)
 
 
-def build_collector(config: Config, actor: Built, rng: np.random.Generator) -> Collector:
+def build_collector(
+    config: Config, actor: Built, rng: np.random.Generator, lanes: int = 1
+) -> Collector:
+    """One of `lanes` collectors that share the environments and the threads evenly."""
     options = config.options
-    threads = config.run.threads or runtime.cpu_count()
+    threads = math.ceil((config.run.threads or runtime.cpu_count()) / lanes)
     envs = build_envs(
-        config.env, options.num_envs, pausable=options.whole_episodes, threads=threads
+        config.env, options.num_envs // lanes, pausable=options.whole_episodes, threads=threads
     )
     return Collector(envs, actor.policy, rng)

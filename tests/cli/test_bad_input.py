@@ -30,7 +30,7 @@ CASES = {
     "train ppo CartPole-v1 --steps 1.5": "whole number",
     "train ppo CartPole-v1 --seed -1": "--seed",
     "train ppo CartPole-v1 --hidden 64,zero": "--hidden",
-    "train ppo CartPole-v1 --clip-schedule cosine": "'constant' or 'linear'",
+    "train ppo CartPole-v1 --clip-schedule cosine": "'constant', 'linear' or 'exponential'",
     "train ppo CartPole-v1 --network nature-cnn": "needs pictures",
     "train ppo CartPole-v1 --network toy_envs:Missing": "has no 'Missing'",
     "train ppo CartPole-v1 --env-arg gravity": "KEY=VALUE",

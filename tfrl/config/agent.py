@@ -35,7 +35,7 @@ def _network(value: Any) -> str:
     return name
 
 
-Schedule = Literal["constant", "linear"]
+Schedule = Literal["constant", "linear", "exponential"]
 NumEnvs = Annotated[PositiveCount, Field(description="Environments stepped together.")]
 RolloutSteps = Annotated[PositiveCount, Field(description="Steps per environment between updates.")]
 BatchSize = Annotated[PositiveCount, Field(description="Samples per gradient step.")]
@@ -87,7 +87,9 @@ class AgentOptions(Options):
     num_envs: NumEnvs = 8
     gamma: Fraction = option(0.99, "The discount.")
     learning_rate: LearningRate = 3e-4
-    learning_rate_schedule: Schedule = option("constant", "linear falls to zero at --steps.")
+    learning_rate_schedule: Schedule = option(
+        "constant", "By --steps, linear falls to zero, and exponential to a hundredth."
+    )
     optimizer: Optimizer = "adam"
     optimizer_epsilon: OptimizerEpsilon = 1e-5
     rmsprop_decay: Fraction = option(0.99, "Decay of RMSprop's mean squared gradient.")

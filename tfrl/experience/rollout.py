@@ -90,6 +90,8 @@ class Rollout:
 
 def side_by_side(rollouts: list[Rollout]) -> Rollout:
     """Join the rollouts of several workers into one with all their environments."""
+    if len(rollouts) == 1:
+        return rollouts[0]
     length = max(len(rollout.rewards) for rollout in rollouts)
     end_times = np.concatenate([np.nonzero(rollout.ended)[0] for rollout in rollouts])
     time_major = np.argsort(end_times, kind="stable")

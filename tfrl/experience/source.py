@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from tfrl.experience.collector import Collector
-from tfrl.experience.rollout import Request, Rollout
+from tfrl.experience.rollout import Request, Rollout, side_by_side
 
 
 class Source(Protocol):
@@ -44,30 +44,33 @@ class LocalSource:
         self._collector.close()
 
 
-class OverlappedSource(LocalSource):
-    """Collects the next rollout in a thread while the caller learns from this one.
+class OverlappedSource:
+    """Collects the next rollout in threads, one a collector, while the caller learns from this one.
 
-    The thread acts with a copy of the policy that changes only between rollouts, so the run
-    stays repeatable. The data is one update old, which its log-probabilities account for.
+    They act with a copy of the policy that changes only between rollouts, so the run stays
+    repeatable. The data is one update old, which its log-probabilities account for.
     """
 
-    def __init__(self, collector: Collector, refresh_copy: Callable[[], None]) -> None:
-        super().__init__(collector)
+    def __init__(self, collectors: list[Collector], refresh_copy: Callable[[], None]) -> None:
+        self._lanes = {each: ThreadPoolExecutor(1, "tfrl-collector") for each in collectors}
         self._refresh_copy = refresh_copy
-        self._thread = ThreadPoolExecutor(1, "tfrl-collector")
-        self._next: Future[Rollout] | None = None
+        self._next: list[Future[Rollout]] = []
 
     def collect(self, request: Request) -> Rollout:
-        rollout = (self._next or self._start(request)).result()
+        rollouts = [future.result() for future in self._next or self._start(request)]
         self._next = self._start(request)
-        return rollout
+        return side_by_side(rollouts)
+
+    def learned(self, step: int) -> dict[str, float]:
+        return {}
 
     def close(self, finished: bool) -> None:
-        self._collector.interrupt()
-        self._thread.submit(self._collector.close)
-        # After an interrupt or a failure, an environment that hangs must not hold up the exit.
-        self._thread.shutdown(wait=finished)
+        for collector, thread in self._lanes.items():
+            collector.interrupt()
+            thread.submit(collector.close)
+            # After an interrupt or a failure, an environment that hangs must not hold up the exit.
+            thread.shutdown(wait=finished)
 
-    def _start(self, request: Request) -> Future[Rollout]:
+    def _start(self, request: Request) -> list[Future[Rollout]]:
         self._refresh_copy()
-        return self._thread.submit(self._collector.collect, request)
+        return [thread.submit(each.collect, request) for each, thread in self._lanes.items()]

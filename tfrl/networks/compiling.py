@@ -1,5 +1,6 @@
 """Turning a Python function of tensors into a fast function of NumPy arrays."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -49,6 +50,7 @@ class Compiled:
         self._xla = xla
         self._any_batch = any_batch
         self._traces: dict[Any, _Trace] = {}
+        self._tracing = threading.Lock()
 
     def __call__(self, *args: Any) -> Any:
         if self._compiler.eager:
@@ -56,9 +58,10 @@ class Compiled:
             return tf.nest.map_structure(np.asarray, outputs)
         arrays = tf.nest.flatten(args)
         key = None if self._any_batch else tuple(array.shape for array in arrays)
-        if key not in self._traces:
-            self._traces[key] = self._trace(args, arrays)
-            self._compiler.traces += 1
+        with self._tracing:
+            if key not in self._traces:
+                self._traces[key] = self._trace(args, arrays)
+                self._compiler.traces += 1
         return self._traces[key](arrays)
 
     def _trace(self, args: Any, arrays: list[np.ndarray]) -> "_Trace":

@@ -21,8 +21,17 @@ def open_source(config: Config, spec: EnvSpec, learner: Built, run_id: str, step
     rng = seeds.generator(config.seed, seeds.Purpose.COLLECTING, step)
     if not run.overlap:
         return LocalSource(build_collector(config, learner, rng))
-    copy = build_agent(config, spec)
+    copy, lanes = build_agent(config, spec), _lanes(config, spec)
     return OverlappedSource(
-        build_collector(config, copy, rng),
+        [build_collector(config, copy, each, lanes) for each in rng.spawn(lanes)],
         lambda: copy.agent.policy.set_weights(model.get_weights()),
     )
+
+
+def _lanes(config: Config, spec: EnvSpec) -> int:
+    """Two where one half of the games can be emulated while the other's actions are chosen.
+
+    Environments in Python hold the GIL, and need not be safe in two threads.
+    """
+    options, is_emulated = config.options, spec.frame_skip > 1
+    return 2 if is_emulated and not options.whole_episodes and options.num_envs % 2 == 0 else 1

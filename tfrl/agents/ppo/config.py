@@ -14,7 +14,7 @@ class Options(shared.AgentOptions):
     epochs: PositiveCount = option(10, "Passes over each rollout.")
     gae_lambda: shared.GaeLambda = 0.95
     clip_range: Positive = option(0.2, "How far from 1 the probability ratio may pay.")
-    clip_schedule: shared.Schedule = option("constant", "linear falls to zero at --steps.")
+    clip_schedule: shared.Schedule = option("constant", "As for the learning rate.")
     target_kl: Positive | None = option(
         None, "Stop learning from a rollout once a minibatch's KL passes 1.5 times this."
     )
