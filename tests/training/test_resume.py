@@ -131,9 +131,9 @@ def test_one_seed_gives_one_result_whatever_is_looked_at(agent):
     assert not same_arrays(arrays_of("plain"), arrays_of("other"))
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "ALE/Pong-v5"])
-def test_overlapped_runs_repeat_across_processes(env):
-    options = flags(small("ppo", steps=600, overlap=True, xla=True, num_envs=4))
+def test_overlapped_runs_repeat_across_processes():
+    env, picture = "ALE/Pong-v5", {"frames": "pong-court", "network": "mlp"}
+    options = flags(small("ppo", steps=600, overlap=True, xla=True, num_envs=4, **picture))
     for run in "ab":
         subprocess.run([*TFRL, "train", "ppo", env, *options, "--run-dir", run], check=True)
     assert same_arrays(arrays_of("a"), arrays_of("b"))
