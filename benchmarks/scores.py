@@ -56,7 +56,7 @@ TASKS = [
 def measure(task, seed, folder):
     run = folder / f"{task.name}-{seed}"
     options = ["--preset", task.preset] if task.preset else []
-    options += ["--stop-at", 19 if task.score == 18 else 3] if task.is_pong else []
+    options += ["--stop-at", 5] if task.is_pong and task.score < 1 else []
     trained = tfrl(
         "train", task.agent, task.env, "--seed", seed, "--threads", 1, "--run-dir", run, *options
     )

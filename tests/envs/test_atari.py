@@ -10,6 +10,7 @@ from tfrl.envs.build import build_envs
 PINNED = {
     "standard": "73842c2438bfc6c1",
     "pong-court": "81ce30356a510055",
+    "pong-court-fire": "81ce30356a510055",
     "karpathy-binary": "271a9a1814fab9fb",
     "karpathy-grey": "ca0427ed7d854b15",
 }
@@ -32,6 +33,18 @@ def fingerprint(frames):
 def test_preprocessing_is_pinned(frames):
     """A change here breaks every stored policy. Add a new style in place of changing one."""
     assert fingerprint(frames) == PINNED[frames]
+
+
+def test_the_button_changes_nothing_until_the_ball_is_returned():
+    def seen(frames):
+        envs = build_envs(EnvConfig("PongNoFrameskip-v4", frames=frames), 4)
+        play(envs, 0)
+        moves = np.random.default_rng(0).integers(3, size=(400, 4))  # Long enough for a return.
+        return np.array([envs.step(each).observations["observation"] for each in moves])
+
+    plain, fire = seen("pong-court"), seen("pong-court-fire")
+    np.testing.assert_array_equal(plain[:30], fire[:30])
+    assert (plain != fire).any()
 
 
 @pytest.mark.parametrize(

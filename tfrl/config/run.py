@@ -69,7 +69,9 @@ class EnvOptions(Options):
     max_episode_steps: PositiveCount | None = option(
         None, "A time limit, in place of the environment's own."
     )
-    frames: Literal["standard", "pong-court", "karpathy-binary", "karpathy-grey"] = option(
+    frames: Literal[
+        "standard", "pong-court", "pong-court-fire", "karpathy-binary", "karpathy-grey"
+    ] = option(
         "standard", "Atari preprocessing. standard is 84x84x4; the others are for Pong only."
     )
 

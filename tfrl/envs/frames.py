@@ -58,6 +58,7 @@ _STANDARD = {"img_height": 84, "img_width": 84, "maxpool": True}
 FRAME_STYLES: dict[str, Callable[[int], Frames]] = {
     "standard": lambda games: Stacked(games, [84, 84, 4], _STANDARD),
     "pong-court": pong.Court,
+    "pong-court-fire": lambda games: pong.Court(games, pong.WITH_FIRE),
     "karpathy-binary": lambda games: Stacked(
         games, [80, 80, 2], pong.FULL_SCREEN, pong.binary_court, (1, 2, 3)
     ),

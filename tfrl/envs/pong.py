@@ -6,8 +6,9 @@ import numpy as np
 
 FULL_SCREEN: dict[str, Any] = {"img_height": 210, "img_width": 160, "maxpool": False}
 BACKGROUND = 87
-STAY_UP_DOWN = (1, 4, 5)
-"""Each with the button held, which speeds up the ball that the paddle returns."""
+STAY_UP_DOWN = (0, 2, 3)
+WITH_FIRE = (1, 4, 5)
+"""The same moves with the button held, which speeds up the ball that the paddle returns."""
 
 
 def grey_court(screens: np.ndarray) -> np.ndarray:
@@ -44,7 +45,6 @@ class Court:
     emulator_settings = {"img_height": 105, "img_width": 80, "maxpool": False}
     shape = [21, 12, 6]
     stack = 1
-    actions: tuple[int, ...] | None = STAY_UP_DOWN
 
     # In the half-size screen.
     _COURT = slice(17, 97)
@@ -53,7 +53,8 @@ class Court:
     _PADDLE_GREYS = (110, 154)
     _BALL_GREY = 236
 
-    def __init__(self, games: int) -> None:
+    def __init__(self, games: int, actions: tuple[int, ...] = STAY_UP_DOWN) -> None:
+        self.actions: tuple[int, ...] | None = actions
         pixels, even = np.arange(80) + 0.5, np.linspace(-1, 1, 21)
         # The ball is two pixels' worth of brightness, and fills one cell at most.
         ball = _blur_onto(74 - 68 * _foveated(np.linspace(1, 0, 10), 1.5), pixels)
