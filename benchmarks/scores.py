@@ -56,7 +56,6 @@ TASKS = [
 def measure(task, seed, folder):
     run = folder / f"{task.name}-{seed}"
     options = ["--preset", task.preset] if task.preset else []
-    options += ["--stop-at", 5] if task.is_pong and task.score < 1 else []
     trained = tfrl(
         "train", task.agent, task.env, "--seed", seed, "--threads", 1, "--run-dir", run, *options
     )
