@@ -33,7 +33,8 @@ def serve(folder: Path, options: ServeOptions, stop: threading.Event) -> None:
         ],
     )
     address = _listen(server, options)
-    runtime.start_tensorflow(options.threads)
+    # A request is a small batch, on which oneDNN spends more than it saves.
+    runtime.start_tensorflow(options.threads, onednn=False)
     from tfrl.serving.service import Service
     from tfrl.serving.shelf import Shelf
 
