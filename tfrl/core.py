@@ -91,6 +91,11 @@ class EnvSpec:
         mine, theirs = ([(x.name, x.shape, x.dtype) for x in s.observations] for s in (self, other))
         return mine == theirs and self.action == other.action
 
+    @property
+    def is_atari(self) -> bool:
+        """Whether this is a game on the native emulator, the only kind that skips frames."""
+        return self.frame_skip > 1
+
     def summary(self) -> str:
         inputs = ", ".join(f"{leaf.dtype}{leaf.shape}" for leaf in self.observations)
         action = self.action

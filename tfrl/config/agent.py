@@ -123,7 +123,7 @@ class AgentOptions(Options):
         """Refuse spaces that these options cannot learn."""
         if self.frame_difference and spec.frame_stack < 2:
             raise InputError("--frame-difference needs stacked Atari frames. Leave it out.")
-        if self.end_at_life_loss and spec.frame_skip == 1:
+        if self.end_at_life_loss and not spec.is_atari:
             raise InputError("--end-at-life-loss needs an Atari id. Use --no-end-at-life-loss.")
         pictures = [leaf for leaf in spec.observations if self.convolutions_for(leaf)]
         if self.network.endswith("-cnn") and ":" not in self.network and not pictures:

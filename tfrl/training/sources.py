@@ -33,5 +33,5 @@ def _lanes(config: Config, spec: EnvSpec) -> int:
 
     Environments in Python hold the GIL, and need not be safe in two threads.
     """
-    options, is_emulated = config.options, spec.frame_skip > 1
-    return 2 if is_emulated and not options.whole_episodes and options.num_envs % 2 == 0 else 1
+    options = config.options
+    return 2 if spec.is_atari and not options.whole_episodes and options.num_envs % 2 == 0 else 1

@@ -89,7 +89,7 @@ def announce(config: Config, spec: EnvSpec, path: Path, step: int, resumed: bool
     preset = f"preset {config.preset}" if config.preset else "default options"
     action = f"Resuming at step {step:,}:" if resumed else "Training"
     log.info("%s %s on %s (%s, seed %d).", action, config.agent, config.env_id, preset, config.seed)
-    if spec.frame_skip > 1:
+    if spec.is_atari:
         sticky = f"sticky actions ({spec.sticky_actions})" if spec.sticky_actions else ""
         log.info("%s has %s.", config.env_id, sticky or "no sticky actions")
     log.info("Run directory: %s", path)
