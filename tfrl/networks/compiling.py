@@ -58,10 +58,11 @@ class Compiled:
             return tf.nest.map_structure(np.asarray, outputs)
         arrays = tf.nest.flatten(args)
         key = None if self._any_batch else tuple(array.shape for array in arrays)
-        with self._tracing:
-            if key not in self._traces:
-                self._traces[key] = self._trace(args, arrays)
-                self._compiler.traces += 1
+        if key not in self._traces:
+            with self._tracing:
+                if key not in self._traces:
+                    self._traces[key] = self._trace(args, arrays)
+                    self._compiler.traces += 1
         return self._traces[key](arrays)
 
     def _trace(self, args: Any, arrays: list[np.ndarray]) -> "_Trace":
