@@ -11,6 +11,8 @@ PINNED = {
     "standard": "73842c2438bfc6c1",
     "pong-court": "81ce30356a510055",
     "pong-court-fire": "81ce30356a510055",
+    "pong-motion": "04f6bc10e84e7bca",
+    "pong-motion-fire": "04f6bc10e84e7bca",
     "karpathy-binary": "271a9a1814fab9fb",
     "karpathy-grey": "ca0427ed7d854b15",
 }

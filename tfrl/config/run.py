@@ -70,7 +70,13 @@ class EnvOptions(Options):
         None, "A time limit, in place of the environment's own."
     )
     frames: Literal[
-        "standard", "pong-court", "pong-court-fire", "karpathy-binary", "karpathy-grey"
+        "standard",
+        "pong-court",
+        "pong-court-fire",
+        "pong-motion",
+        "pong-motion-fire",
+        "karpathy-binary",
+        "karpathy-grey",
     ] = option(
         "standard", "Atari preprocessing. standard is 84x84x4; the others are for Pong only."
     )

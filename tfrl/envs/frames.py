@@ -10,6 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from tfrl.envs import pong
+from tfrl.envs.pong_court import Court
+from tfrl.envs.pong_motion import Motion
 
 
 class Frames(Protocol):
@@ -57,8 +59,10 @@ _STANDARD = {"img_height": 84, "img_width": 84, "maxpool": True}
 
 FRAME_STYLES: dict[str, Callable[[int], Frames]] = {
     "standard": lambda games: Stacked(games, [84, 84, 4], _STANDARD),
-    "pong-court": pong.Court,
-    "pong-court-fire": lambda games: pong.Court(games, pong.WITH_FIRE),
+    "pong-court": Court,
+    "pong-court-fire": lambda games: Court(games, pong.WITH_FIRE),
+    "pong-motion": lambda games: Motion(games, pong.STAY_UP_DOWN + pong.WITH_FIRE),
+    "pong-motion-fire": lambda games: Motion(games, pong.WITH_FIRE),
     "karpathy-binary": lambda games: Stacked(
         games, [80, 80, 2], pong.FULL_SCREEN, pong.binary_court, (1, 2, 3)
     ),

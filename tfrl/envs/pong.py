@@ -5,7 +5,18 @@ from typing import Any
 import numpy as np
 
 FULL_SCREEN: dict[str, Any] = {"img_height": 210, "img_width": 160, "maxpool": False}
+HALF_SCREEN: dict[str, Any] = {"img_height": 105, "img_width": 80, "maxpool": False}
 BACKGROUND = 87
+_PADDLE_GREYS = (147, 148)
+# Halving blends the ball with what is around it, but leaves its middle brighter than this.
+_BALL_ABOVE = 154
+
+# In the half-size screen.
+HALF_COURT = slice(17, 97)
+OPPONENT_LANE, AGENT_LANE = slice(8, 10), slice(70, 72)
+PADDLE_HEIGHT = 8
+
+UP, DOWN = (2, 4), (3, 5)
 STAY_UP_DOWN = (0, 2, 3)
 WITH_FIRE = (1, 4, 5)
 """The same moves with the button held, which speeds up the ball that the paddle returns."""
@@ -22,78 +33,27 @@ def binary_court(screens: np.ndarray) -> np.ndarray:
     return (grey_court(screens) > 120).view(np.uint8) * np.uint8(255)
 
 
-def _blur_onto(knots: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """[knots, positions]: share each pixel between its two nearest knots, so no detail is lost."""
-    return np.array([np.interp(positions, knots, row) for row in np.eye(len(knots))], np.float32)
+def ball_place(courts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the column of the ball's middle in each half-size court; NaN between points."""
+    games, rows, columns = np.unravel_index(np.flatnonzero(courts > _BALL_ABOVE), courts.shape)
+    counts = np.bincount(games, minlength=len(courts))
+    pixels = np.where(counts, counts, np.nan)
+    row, column = (np.bincount(games, each + 0.5, len(courts)) / pixels for each in (rows, columns))
+    return row, column
 
 
-def _foveated(even: np.ndarray, strength: float) -> np.ndarray:
+def paddle_row(courts: np.ndarray, lane: slice) -> np.ndarray:
+    """The row of a paddle's middle in each half-size court."""
+    darkest, brightest = _PADDLE_GREYS
+    greys = courts[:, :, lane]
+    covered = (greys >= darkest) & (greys <= brightest)
+    # The ball may hide one of its two columns, and the top wall its upper part.
+    paddle = covered[:, :, 0] | covered[:, :, 1]
+    top, half = paddle.argmax(axis=1), PADDLE_HEIGHT // 2
+    return np.where(top == 0, paddle.sum(axis=1) - half, top + half)
+
+
+def foveated(even: np.ndarray, strength: float) -> np.ndarray:
     """Move points of [-1, 1] closer together near 0."""
     warped: np.ndarray = np.sinh(strength * even) / np.sinh(strength)
     return warped
-
-
-class Court:
-    """The court in 21x12 blurred cells, which a small dense network learns from quickly.
-
-    Ten columns cover the court, finest near the agent's side, and the paddles have one each.
-    Channels 0-2 are the last three frames, scrolled so that the agent's paddle is in the middle
-    row. Channels 3-4 are the last two frames, unscrolled. Channel 5 marks the scrolled walls
-    and the last action, since the paddle coasts.
-    """
-
-    emulator_settings = {"img_height": 105, "img_width": 80, "maxpool": False}
-    shape = [21, 12, 6]
-    stack = 1
-
-    # In the half-size screen.
-    _COURT = slice(17, 97)
-    _LANES = (slice(8, 10), slice(70, 72))
-    _PADDLE_HEIGHT = 8
-    _PADDLE_GREYS = (110, 154)
-    _BALL_GREY = 236
-
-    def __init__(self, games: int, actions: tuple[int, ...] = STAY_UP_DOWN) -> None:
-        self.actions: tuple[int, ...] | None = actions
-        pixels, even = np.arange(80) + 0.5, np.linspace(-1, 1, 21)
-        # The ball is two pixels' worth of brightness, and fills one cell at most.
-        ball = _blur_onto(74 - 68 * _foveated(np.linspace(1, 0, 10), 1.5), pixels)
-        ball *= 255 / 2 / (self._BALL_GREY - BACKGROUND)
-        self._columns = np.concatenate([ball, np.zeros((2, 80), np.float32)]).T.copy()
-        # For each place of the paddle: the scrolled rows, and under them the unscrolled ones.
-        fixed, knots = _blur_onto(40 + 40 * even, pixels), 80 * _foveated(even, 2)
-        self._rows = np.array([[*_blur_onto(knots, pixels - y), *fixed] for y in range(-4, 85)])
-        self._walls = 128 * (self._rows[:, :21, 0] + self._rows[:, :21, -1])
-        # NumPy takes a far slower path for a scalar than for an array of the same type.
-        self._floor = np.full((80, 80), BACKGROUND, np.uint8)
-        self._history = np.zeros((games, 3, 80, 12), np.float32)
-
-    def start(self, rows: Any, screens: np.ndarray) -> np.ndarray:
-        self._history[rows] = 0
-        return self.push(rows, screens, np.zeros(len(screens)))
-
-    def push(self, rows: Any, screens: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        court = np.maximum(screens[:, self._COURT], self._floor)
-        darkest, brightest = self._PADDLE_GREYS
-        paddles = []
-        for lane in self._LANES:
-            greys = court[:, :, lane.start]
-            paddles.append((greys > darkest) & (greys <= brightest))
-            for column in range(lane.start, lane.stop):
-                greys = court[:, :, column]
-                greys[greys <= brightest] = BACKGROUND
-        frame = (court - self._floor).astype(np.float32) @ self._columns
-        for column, paddle in enumerate(paddles, start=10):
-            frame[:, :, column] = paddle * np.float32(255 / self._PADDLE_HEIGHT)
-        history = np.concatenate([self._history[rows, 1:], frame[:, None]], axis=1)
-        self._history[rows] = history
-
-        top, half = paddles[1].argmax(axis=1), self._PADDLE_HEIGHT // 2
-        # The top wall can hide the paddle's upper part.
-        place = np.where(top == 0, paddles[1].sum(axis=1) - half, top + half) + 4
-        views = np.minimum(self._rows[place][:, None] @ history + 0.5, 255).astype(np.uint8)
-        cells = np.zeros((len(screens), 6, 21, 12), np.uint8)
-        cells[:, :3], cells[:, 3:5] = views[:, :, :21], views[:, 1:, 21:]
-        cells[:, 5, :, 0] = self._walls[place] + 0.5
-        cells[:, 5, 0, -1], cells[:, 5, -1, -1] = 128 * (actions == 1), 128 * (actions == 2)
-        return np.ascontiguousarray(cells.transpose(0, 2, 3, 1))
