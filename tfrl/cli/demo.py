@@ -46,13 +46,17 @@ def demo(options: DemoOptions) -> commands.Outcome:
     video = folder / "pong.mp4"
     with _server(model) as address:
         settings = {"server": address, "episodes": games, "games": games, "seed": options.seed}
-        played, text = commands.run_play(settings | {"video": str(video)})
+        # Where nothing is random, greedy play repeats its rallies, even one that it always loses.
+        settings |= {"sample": bool(trained), "video": str(video)}
+        played, text = commands.run_play(settings)
     lines = [text, f"The first game is in {video}"]
     if trained:
         lines += [f"{ENV} has no sticky actions, so an agent can win by repeating one rally."]
+        lines += ["Its actions were sampled, as in training."]
     steps = [f'tensorboard --logdir "{folder}"'] if trained else ["tfrl demo"]
+    play = "tfrl play --render --sample" if trained else "tfrl play --render"
     steps += [
-        f'tfrl serve "{model}"    # then, in another terminal: tfrl play --render',
+        f'tfrl serve "{model}"    # then, in another terminal: {play}',
         "tfrl train ppo ALE/Pong-v5    # sticky actions: it has to learn the whole game",
         "tfrl train sac Pendulum-v1",
     ]
