@@ -47,8 +47,12 @@ def paddle_row(courts: np.ndarray, lane: slice) -> np.ndarray:
     darkest, brightest = _PADDLE_GREYS
     greys = courts[:, :, lane]
     covered = (greys >= darkest) & (greys <= brightest)
-    # The ball may hide one of its two columns, and the top wall its upper part.
-    paddle = covered[:, :, 0] | covered[:, :, 1]
+    # The ball may hide one of its two columns.
+    return paddle_middle(covered[:, :, 0] | covered[:, :, 1])
+
+
+def paddle_middle(paddle: np.ndarray) -> np.ndarray:
+    """From the rows that a paddle covers, [games, rows]. The top wall can hide its upper part."""
     top, half = paddle.argmax(axis=1), PADDLE_HEIGHT // 2
     return np.where(top == 0, paddle.sum(axis=1) - half, top + half)
 

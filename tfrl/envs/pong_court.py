@@ -63,9 +63,7 @@ class Court:
         history = np.concatenate([self._history[rows, 1:], frame[:, None]], axis=1)
         self._history[rows] = history
 
-        top, half = paddles[1].argmax(axis=1), pong.PADDLE_HEIGHT // 2
-        # The top wall can hide the paddle's upper part.
-        place = np.where(top == 0, paddles[1].sum(axis=1) - half, top + half) + 4
+        place = pong.paddle_middle(paddles[1]) + 4
         views = np.minimum(self._rows[place][:, None] @ history + 0.5, 255).astype(np.uint8)
         cells = np.zeros((len(screens), 6, 21, 12), np.uint8)
         cells[:, :3], cells[:, 3:5] = views[:, :, :21], views[:, 1:, 21:]
