@@ -86,6 +86,18 @@ def test_reinforce_is_the_log_probability_weighted_by_the_return():
     assert_allclose(total, np.array([-2 * math.log(0.75), math.log(0.25)]) - 0.1 * ENTROPY, 1e-5)
 
 
+@pytest.mark.parametrize("name", ["reinforce", "a2c", "ppo"])
+def test_a_compiled_update_follows_the_entropy_schedule(name):
+    options = {"entropy_weight": 0.1, "entropy_schedule": "linear", "learning_rate": 1e-9}
+    built, collector = build(name, "toy_envs:Constant", xla=True, **options)
+    set_layer(built.agent.policy.policy_head, LOGITS)
+    for step, weight in [(0, 0.1), (75, 0.025)]:
+        metrics = built.agent.learn(collector.collect(built.agent.request(step, 100)))
+        rest = metrics["losses/policy"] + 0.5 * metrics.get("losses/value", 0)
+        assert metrics["losses/total"] - rest == approx(-weight * ENTROPY, abs=1e-4)
+        assert metrics["schedule/entropy_weight"] == approx(weight)
+
+
 def test_lagging_data_is_weighted_down_and_never_up():
     now, then = tf.math.log([0.25, 0.8]), tf.math.log([0.5, 0.4])
     assert_allclose(losses.policy_gradient(now, then, tf.ones(2)), [-0.5 * now[0], -now[1]], 1e-6)

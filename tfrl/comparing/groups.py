@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from tfrl.config.catalogue import builtin_agents
 from tfrl.errors import InputError, suggest
 from tfrl.training.run_dir import RunDirectory
 
@@ -52,7 +53,7 @@ def grouped(paths: list[Path], metric: str) -> list[Group]:
         if not rows:
             log.warning("%s has not logged %s, and is left out.", run.path, metric)
             continue
-        settings = {key: x for key, x in run.read_values().items() if key not in _INCIDENTAL}
+        settings = _settings(run)
         group = groups.setdefault(json.dumps(settings, sort_keys=True), Group(settings))
         group.curves.append(Curve(run.path, *np.array(rows).T))
     if not groups:
@@ -87,6 +88,14 @@ def interval(values: np.ndarray, statistic: str) -> tuple[Any, Any] | None:
         axis=0, method="percentile", rng=np.random.default_rng(0),
     )  # fmt: skip
     return result.confidence_interval.low, result.confidence_interval.high
+
+
+def _settings(run: RunDirectory) -> dict[str, Any]:
+    values = run.read_values()
+    # An option newer than the run had its default. A user's own agent may not be importable here.
+    if values["agent"] in builtin_agents():
+        values = run.read_config().to_values()
+    return {key: x for key, x in values.items() if key not in _INCIDENTAL}
 
 
 def _runs(paths: list[Path]) -> list[RunDirectory]:

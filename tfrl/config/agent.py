@@ -57,6 +57,7 @@ Initializer = Annotated[
 ]
 GaeLambda = Annotated[Fraction, Field(description="0 trusts the critic; 1 trusts the rewards.")]
 EntropyWeight = Annotated[NonNegative, Field(description="Weight of the entropy bonus.")]
+EntropySchedule = Annotated[Schedule, Field(description="As for the learning rate.")]
 ValueWeight = Annotated[NonNegative, Field(description="Weight of the critic's loss.")]
 NormalizeAdvantages = Annotated[bool, Field(description="Standardise advantages in each batch.")]
 SharedNetwork = Annotated[

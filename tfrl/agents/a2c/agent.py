@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfrl.agents import losses
 from tfrl.agents.a2c.config import Options
+from tfrl.agents.entropy import EntropyWeight
 from tfrl.agents.on_policy import AdvantageEstimator, ChunkedUpdate, Samples, critic_kind
 from tfrl.agents.returns import standardized
 from tfrl.agents.schedules import scheduled
@@ -29,6 +30,7 @@ class Agent:
         )
         self._rng = rng
         self._shaping = Shaping(options)
+        self._entropy_weight = EntropyWeight(options)
         trace = {"td": 0.0, "gae": options.gae_lambda, "monte-carlo": 1.0}[options.target]
         self._estimate = AdvantageEstimator(
             self.policy, self._shaping, compiler, options.gamma, trace
@@ -42,6 +44,7 @@ class Agent:
 
     def request(self, step: int, total_steps: int) -> Request:
         o = self.options
+        self._entropy_weight.advance(step, total_steps)
         self._rates = [
             scheduled(rate, o.learning_rate_schedule, step, total_steps)
             for rate in (o.learning_rate, o.critic_learning_rate or o.learning_rate)
@@ -62,7 +65,7 @@ class Agent:
                 self._update_critic(batch, self._rates[1:])
         self.policy.encoder.observe(rollout.observations, rollout.mask)
         metrics["schedule/learning_rate"], metrics["schedule/critic_learning_rate"] = self._rates
-        return metrics | averaged(results)
+        return metrics | self._entropy_weight.metrics | averaged(results)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -79,8 +82,8 @@ class Agent:
         policy_loss = losses.policy_gradient(log_probs, batch.log_probs, batch.advantages)
         value_loss = losses.squared_error(values, batch.returns)
         entropy = distribution.entropy()
-        o = self.options
-        total = policy_loss + o.value_weight * value_loss - o.entropy_weight * entropy
+        bonus = self._entropy_weight.value * entropy
+        total = policy_loss + self.options.value_weight * value_loss - bonus
         return total, {
             "losses/total": total,
             "losses/policy": policy_loss,

@@ -24,6 +24,7 @@ class Options(shared.AgentOptions):
     )
     critic_passes: PositiveCount = option(1, "Gradient steps of the critic on each batch.")
     entropy_weight: shared.EntropyWeight = 0.0
+    entropy_schedule: shared.EntropySchedule = "constant"
     value_weight: shared.ValueWeight = 0.5
     normalize_advantages: shared.NormalizeAdvantages = False
     shared_network: shared.SharedNetwork = None

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl.agents import losses
+from tfrl.agents.entropy import EntropyWeight
 from tfrl.agents.on_policy import AdvantageEstimator, Samples, critic_kind
 from tfrl.agents.ppo.config import Options
 from tfrl.agents.schedules import annealed, scheduled
@@ -33,6 +34,7 @@ class Agent:
         self._rng = rng
         self._optimizer = Optimizer(options, self.policy.trainable_variables)
         self._shaping = Shaping(options)
+        self._entropy_weight = EntropyWeight(options)
         self._estimate = AdvantageEstimator(
             self.policy, self._shaping, compiler, options.gamma, options.gae_lambda
         )
@@ -40,6 +42,7 @@ class Agent:
 
     def request(self, step: int, total_steps: int) -> Request:
         o = self.options
+        self._entropy_weight.advance(step, total_steps)
         self._rate = scheduled(o.learning_rate, o.learning_rate_schedule, step, total_steps)
         self._clip = scheduled(o.clip_range, o.clip_schedule, step, total_steps)
         duration = o.epsilon_fraction * total_steps
@@ -52,6 +55,7 @@ class Agent:
         metrics |= self._update(samples, self._minibatches(rollout.steps), self._rate, self._clip)
         # Afterwards, so that acting and learning saw the same statistics.
         self.policy.encoder.observe(rollout.observations, rollout.mask)
+        metrics |= self._entropy_weight.metrics
         if self.options.explores_uniformly:
             metrics["schedule/epsilon"] = self._epsilon
         return metrics | {"schedule/learning_rate": self._rate, "schedule/clip_range": self._clip}
@@ -75,7 +79,7 @@ class Agent:
         entropy = tf.reduce_mean(distribution.entropy())
         total = policy_loss + self.options.value_weight * value_loss
         if self.options.entropy_weight:
-            total -= self.options.entropy_weight * entropy
+            total -= self._entropy_weight.value * entropy
         return total, {
             "losses/total": total,
             "losses/policy": policy_loss,

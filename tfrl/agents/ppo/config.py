@@ -19,6 +19,7 @@ class Options(shared.AgentOptions):
         None, "Stop learning from a rollout once a minibatch's KL passes 1.5 times this."
     )
     entropy_weight: shared.EntropyWeight = 0.0
+    entropy_schedule: shared.EntropySchedule = "constant"
     value_weight: shared.ValueWeight = 0.5
     normalize_advantages: shared.NormalizeAdvantages = True
     shared_network: shared.SharedNetwork = None

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl.agents import losses, returns
+from tfrl.agents.entropy import EntropyWeight
 from tfrl.agents.on_policy import ChunkedUpdate, Samples, samples_of
 from tfrl.agents.reinforce.config import Options
 from tfrl.agents.schedules import scheduled
@@ -25,10 +26,12 @@ class Agent:
         self.policy = ActorCritic(spec, options, "none", options.initial_log_std)
         self._optimizer = Optimizer(options, self.policy.trainable_variables)
         self._shaping = Shaping(options)
+        self._entropy_weight = EntropyWeight(options)
         self._update = ChunkedUpdate(self.loss, [self._optimizer], compiler, options.chunk_size)
 
     def request(self, step: int, total_steps: int) -> Request:
         o = self.options
+        self._entropy_weight.advance(step, total_steps)
         self._rate = scheduled(o.learning_rate, o.learning_rate_schedule, step, total_steps)
         if o.batch_episodes:
             return Request(whole_episodes=True, episodes=o.batch_episodes)
@@ -39,7 +42,7 @@ class Agent:
     def learn(self, rollout: Rollout) -> Metrics:
         metrics = self._update(self.weighted_samples(rollout), [self._rate])
         self.policy.encoder.observe(rollout.observations, rollout.mask)
-        return metrics | {"schedule/learning_rate": self._rate}
+        return metrics | self._entropy_weight.metrics | {"schedule/learning_rate": self._rate}
 
     def state(self) -> dict[str, Any]:
         return {"policy": self.policy, "optimizer": self._optimizer, "shaping": self._shaping}
@@ -64,7 +67,7 @@ class Agent:
         log_probs = distribution.log_prob(batch.actions)
         policy_loss = losses.policy_gradient(log_probs, batch.log_probs, batch.advantages)
         entropy = distribution.entropy()
-        total = policy_loss - self.options.entropy_weight * entropy
+        total = policy_loss - self._entropy_weight.value * entropy
         return total, {
             "losses/total": total,
             "losses/policy": policy_loss,

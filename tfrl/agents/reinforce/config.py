@@ -28,6 +28,7 @@ class Options(shared.AgentOptions):
         "batch", "Over what the returns are standardised."
     )
     entropy_weight: shared.EntropyWeight = 0.0
+    entropy_schedule: shared.EntropySchedule = "constant"
     initial_log_std: shared.InitialLogStd = 0.0
     chunk_size: shared.ChunkSize = 512
 
