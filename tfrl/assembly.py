@@ -1,6 +1,5 @@
 """From a config to an agent and its collector. This module does not import TensorFlow."""
 
-import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -70,9 +69,10 @@ def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None)
 def build_collector(
     config: Config, actor: Built, rng: np.random.Generator, lanes: int = 1
 ) -> Collector:
-    """One of `lanes` collectors that share the environments and the threads evenly."""
+    """One of `lanes` collectors that share the environments evenly."""
     options = config.options
-    threads = math.ceil((config.run.threads or runtime.cpu_count()) / lanes)
+    # Each lane may use every core, to fill the time in which another waits for its actions.
+    threads = config.run.threads or runtime.cpu_count()
     envs = build_envs(
         config.env, options.num_envs // lanes, pausable=options.whole_episodes, threads=threads
     )

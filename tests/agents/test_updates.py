@@ -1,11 +1,15 @@
 """How updates run: compiled or not, traced how often, and what each option moves."""
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from support import build
 
+from tfrl.config.agent import AgentOptions
 from tfrl.networks import compiling
+from tfrl.networks.optimizer import Optimizer
 from tfrl.training import checkpoints
 
 
@@ -119,6 +123,17 @@ def test_a2c_has_separate_rates_and_critic_passes(shared):
 
 
 ONE_UPDATE = {"warmup_steps": 0, "rollout_steps": 4, "updates_per_step": 0.25}
+
+
+@pytest.mark.parametrize(("momentum", "second_step"), [(0.0, 1), (0.5, 1 / 3), (0.9, 1 / 19)])
+def test_adam_s_momentum_when_the_gradient_turns_round(momentum, second_step):
+    weight = keras.Variable(0.0)
+    optimizer = Optimizer(AgentOptions(adam_momentum=momentum, max_grad_norm=0), [weight])
+    optimizer.set_rate(1.0)
+    for gradient in (1.0, -1.0):
+        optimizer.apply([tf.constant(gradient)])
+    # The corrected mean of 1 and then -1 is -(1 - momentum) / (1 + momentum).
+    assert weight.numpy() == pytest.approx(-1 + second_step, abs=1e-3)
 
 
 def test_a_hard_target_starts_as_a_copy_and_moves_on_time():

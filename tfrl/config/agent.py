@@ -93,6 +93,7 @@ class AgentOptions(Options):
     )
     optimizer: Optimizer = "adam"
     optimizer_epsilon: OptimizerEpsilon = 1e-5
+    adam_momentum: Annotated[NonNegative, Field(lt=1)] = option(0.9, "Adam's beta 1.")
     rmsprop_decay: Fraction = option(0.99, "Decay of RMSprop's mean squared gradient.")
     rmsprop_momentum: Fraction = option(0.0, "RMSprop's momentum.")
     max_grad_norm: MaxGradNorm = 0.5

@@ -138,6 +138,17 @@ def repeat(
     return {name: means[position] for position, name in enumerate(names)}
 
 
+def take_rows(arrays: Any, rows: tf.Tensor) -> Any:
+    """Gather along the first axis of each tensor of a nest."""
+
+    def take(values: tf.Tensor) -> tf.Tensor:
+        # XLA vectorises the last axis alone, and a picture has only a few channels there.
+        flat = tf.reshape(values, [values.shape[0], -1])
+        return tf.reshape(tf.gather(flat, rows), [*rows.shape, *values.shape[1:]])
+
+    return tf.nest.map_structure(take, arrays)
+
+
 def averaged(results: list[Metrics]) -> Metrics:
     if len(results) <= 1:
         return results[0] if results else {}

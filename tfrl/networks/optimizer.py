@@ -13,7 +13,9 @@ class Optimizer:
         self.trained = trained
         self._max_norm = options.max_grad_norm
         if options.optimizer == "adam":
-            self._keras = keras.optimizers.Adam(epsilon=options.optimizer_epsilon)
+            self._keras = keras.optimizers.Adam(
+                beta_1=options.adam_momentum, epsilon=options.optimizer_epsilon
+            )
         else:
             self._keras = keras.optimizers.RMSprop(
                 rho=options.rmsprop_decay,

@@ -1,5 +1,8 @@
 """Choosing and opening a run's source of experience."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 from tfrl import seeds
 from tfrl.assembly import Built, build_agent, build_collector
 from tfrl.config.resolve import Config
@@ -22,10 +25,11 @@ def open_source(config: Config, spec: EnvSpec, learner: Built, run_id: str, step
     if not run.overlap:
         return LocalSource(build_collector(config, learner, rng))
     copy, lanes = build_agent(config, spec), _lanes(config, spec)
-    return OverlappedSource(
-        [build_collector(config, copy, each, lanes) for each in rng.spawn(lanes)],
-        lambda: copy.agent.policy.set_weights(model.get_weights()),
-    )
+    build = partial(build_collector, config, copy, lanes=lanes)
+    # Emulators are slow to start, and one lane's can reset while the next one's load.
+    with ThreadPoolExecutor(lanes) as pool:
+        collectors = list((pool.map if lanes > 1 else map)(build, rng.spawn(lanes)))
+    return OverlappedSource(collectors, lambda: copy.agent.policy.set_weights(model.get_weights()))
 
 
 def _lanes(config: Config, spec: EnvSpec) -> int:

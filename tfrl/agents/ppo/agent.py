@@ -15,7 +15,7 @@ from tfrl.agents.shaping import Shaping
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.networks.actor_critic import ActorCritic
-from tfrl.networks.compiling import Compiler, Metrics, repeat
+from tfrl.networks.compiling import Compiler, Metrics, repeat, take_rows
 from tfrl.networks.optimizer import Optimizer
 
 
@@ -101,7 +101,7 @@ class Agent:
         self, samples: Samples, minibatches: tf.Tensor, rate: tf.Tensor, clip: tf.Tensor
     ) -> Metrics:
         def step(rows: tf.Tensor) -> Metrics:
-            batch = tf.nest.map_structure(lambda values: tf.gather(values, rows), samples)
+            batch = take_rows(samples, rows)
             with tf.GradientTape() as tape:
                 loss, metrics = self.loss(batch, clip)
             return metrics | {"losses/gradient_norm": self._optimizer.minimize(tape, loss)}
