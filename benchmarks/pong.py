@@ -38,11 +38,17 @@ def main():
     header("Seed", "Steps", "20-game mean", "Seconds", "Steps/s", "Bare emulator", "Share")
     steps = []
     with tempfile.TemporaryDirectory() as scratch, multiprocessing.Pool(cpu_count()) as pool:
+
+        def bare_speed():
+            return sum(pool.map(bare_emulator, [20_000] * cpu_count(), chunksize=1))
+
+        after = bare_speed()
         for seed in args.seeds:
-            bare = sum(pool.map(bare_emulator, [8000] * cpu_count(), chunksize=1))
             run = Path(args.keep or scratch, f"seed-{seed}")
             end = tfrl("train", "ppo", args.env, "--stop-at", 18, "--seed", seed, "--run-dir", run)
-            speed = end["steps_per_second"]
+            # On both sides of the run, because a shared machine's speed drifts.
+            before, after = after, bare_speed()
+            speed, bare = end["steps_per_second"], (before + after) / 2
             steps.append(end["steps"])
             row(
                 seed, f"{end['steps']:,}", f"{end['mean_return']:.1f}", f"{end['seconds']:.0f}",

@@ -45,10 +45,11 @@ def ball_place(courts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def paddle_row(courts: np.ndarray, lane: slice) -> np.ndarray:
     """The row of a paddle's middle in each half-size court."""
     darkest, brightest = _PADDLE_GREYS
-    greys = courts[:, :, lane]
-    covered = (greys >= darkest) & (greys <= brightest)
-    # The ball may hide one of its two columns.
-    return paddle_middle(covered[:, :, 0] | covered[:, :, 1])
+    # Columns first: NumPy is slow along an axis of two.
+    greys = courts[:, :, lane].transpose(2, 0, 1).copy()
+    left, right = (greys >= darkest) & (greys <= brightest)
+    # The ball may hide one of the two.
+    return paddle_middle(left | right)
 
 
 def paddle_middle(paddle: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Choosing and opening a run's source of experience."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 from tfrl import seeds
 from tfrl.assembly import Built, build_agent, build_collector
@@ -29,7 +31,18 @@ def open_source(config: Config, spec: EnvSpec, learner: Built, run_id: str, step
     # Emulators are slow to start, and one lane's can reset while the next one's load.
     with ThreadPoolExecutor(lanes) as pool:
         collectors = list((pool.map if lanes > 1 else map)(build, rng.spawn(lanes)))
-    return OverlappedSource(collectors, lambda: copy.agent.policy.set_weights(model.get_weights()))
+    return OverlappedSource(collectors, _weight_copier(learner, copy))
+
+
+def _weight_copier(source: Built, target: Built) -> Callable[[], Any]:
+    """One call for all the weights, since every core waits for it."""
+    from tfrl.networks.optimizer import move_towards  # It imports TensorFlow, now configured.
+
+    def copy() -> list[Any]:
+        move_towards(target.agent.policy.weights, source.agent.policy.weights, tau=1)
+        return [0]  # A compiled call needs an output.
+
+    return target.compiler.acting(copy)
 
 
 def _lanes(config: Config, spec: EnvSpec) -> int:
