@@ -2,11 +2,13 @@ import codecs
 from pathlib import Path
 
 import pytest
+from support import ROOT
 
 from tfrl import InputError
 from tfrl.config.options import parse_count
 from tfrl.config.preset import all_presets
-from tfrl.config.resolve import resolve
+from tfrl.config.reading import read_options
+from tfrl.config.resolve import Config, resolve
 from tfrl.config.uri import without_credentials
 
 TEXT = (
@@ -55,6 +57,16 @@ def test_every_preset_is_valid_and_its_saved_config_is_accepted_back(name):
     config, _ = resolve(preset.agent, "Any-v0", {"preset": name, "hidden": "none"})
     Path("config.toml").write_text(config.to_toml())
     assert resolve(None, None, {"config": "config.toml"})[0] == config
+
+
+def test_an_older_run_s_config_takes_no_newer_option_from_its_preset():
+    saved = (ROOT / "tests/fixtures/format-1/runs/reinforce/config.toml").read_text()
+    Path("old.toml").write_text(saved.replace('preset = "none"', 'preset = "karpathy-mlp"'))
+    config, _ = resolve(None, None, {"config": "old.toml"})
+    assert config.preset == "karpathy-mlp"
+    assert config.options == Config.from_values(read_options(Path("old.toml"))).options
+    preset, _ = resolve("reinforce", "x", {"preset": "karpathy-mlp"})
+    assert preset.options.entropy_schedule != config.options.entropy_schedule
 
 
 def test_an_exact_id_outranks_its_family():

@@ -23,6 +23,8 @@ from tfrl.files import user_path
 from tfrl.seeds import draw_seed
 
 Group = TypeVar("Group", bound=Options)
+# An older run's config.toml names its preset, and lacks these. They had their defaults.
+_NEWER_OPTIONS = frozenset({"adam_momentum", "entropy_schedule"})
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,11 @@ def resolve(agent: Any, env: Any, flags: Mapping[str, Any]) -> tuple[Config, Pat
     if preset and preset.agent != agent:
         raise InputError(f"The preset {preset.name} is for {preset.agent}, not {agent}.")
 
-    values = _merge(preset.options if preset else {}, chosen)
+    inherited = preset.options if preset else {}
+    is_saved_run = chosen.keys() | _NEWER_OPTIONS >= AgentOptions.model_fields.keys()
+    if is_saved_run:
+        inherited = {name: x for name, x in inherited.items() if name not in _NEWER_OPTIONS}
+    values = _merge(inherited, chosen)
     values["preset"] = preset.name if preset else None
     if values.get("seed") in (None, "none"):
         values["seed"] = draw_seed()
