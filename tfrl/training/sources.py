@@ -28,7 +28,7 @@ def open_source(config: Config, spec: EnvSpec, learner: Built, run_id: str, step
         return LocalSource(build_collector(config, learner, rng))
     copy, lanes = build_agent(config, spec), _lanes(config, spec)
     build = partial(build_collector, config, copy, lanes=lanes)
-    # Emulators are slow to start, and one lane's can reset while the next one's load.
+    # Emulators are slow to start, so their lanes start together.
     with ThreadPoolExecutor(lanes) as pool:
         collectors = list((pool.map if lanes > 1 else map)(build, rng.spawn(lanes)))
     return OverlappedSource(collectors, _weight_copier(learner, copy))
