@@ -10,6 +10,7 @@ import numpy as np
 from scipy import stats
 
 from tfrl.config.catalogue import builtin_agents
+from tfrl.config.resolve import Config
 from tfrl.errors import InputError, suggest
 from tfrl.training.run_dir import RunDirectory
 
@@ -94,7 +95,7 @@ def _settings(run: RunDirectory) -> dict[str, Any]:
     values = run.read_values()
     # An option newer than the run had its default. A user's own agent may not be importable here.
     if values["agent"] in builtin_agents():
-        values = run.read_config().to_values()
+        values = Config.from_values(values).to_values()
     return {key: x for key, x in values.items() if key not in _INCIDENTAL}
 
 
