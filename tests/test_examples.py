@@ -17,18 +17,31 @@ def _beside_the_examples(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
 
 
-@pytest.mark.parametrize(
-    ("name", "printed"),
-    [
-        ("quickstart", "["),
-        ("own_environment", "["),
-        ("stop_early", "Saved in"),
-        ("tune_with_optuna", "{'learning_rate'"),
-    ],
-)
-def test_example(name, printed, capsys):
-    runpy.run_path(f"{name}.py", run_name="__main__")
-    assert capsys.readouterr().out.splitlines()[-1].startswith(printed)
+def run_example(name, capsys):
+    return runpy.run_path(f"{name}.py", run_name="__main__"), capsys.readouterr().out.splitlines()
+
+
+def test_the_quickstart_learns_and_pushes_the_cart_under_the_pole(capsys):
+    _, (score, action) = run_example("quickstart", capsys)
+    assert float(score) > 150
+    assert action == "[1]"
+
+
+def test_an_own_environment_resumes_and_its_export_acts_as_the_run_does(capsys):
+    names, printed = run_example("own_environment", capsys)
+    assert names["run"].steps == 8192
+    assert printed[-1] == str(tfrl.load(names["run"]).act({"agent": [[0, 0]], "goal": [[0, 3]]}))
+
+
+def test_stopping_early(capsys):
+    end = run_example("stop_early", capsys)[0]["training"].progress
+    assert end.eval_return >= 150 and end.steps < end.total_steps
+
+
+def test_tuning_with_optuna(capsys):
+    names, printed = run_example("tune_with_optuna", capsys)
+    assert len(names["study"].trials) == 3
+    assert printed[-1] == str(names["study"].best_params)
 
 
 def test_an_outside_algorithm_learns_resumes_and_exports(cli):

@@ -59,6 +59,46 @@ class Counting(Toy):
         return float(self.time), False, self.time >= (self.length or self.np_random.integers(1, 9))
 
 
+class Chain(Toy):
+    """Walks from a random one of five states to the end, which pays 1. Cut after two steps.
+
+    So state s is worth gamma ** (4 - s), but only to an agent that bootstraps from the state
+    that a step led to, at a time limit too.
+    """
+
+    observation_space = spaces.Discrete(6)
+
+    def __init__(self, continuous=False):
+        if continuous:
+            self.action_space = spaces.Box(-1, 1, (1,))
+
+    def observe(self):
+        if self.time == 0:
+            self.start = int(self.np_random.integers(5))
+        return self.start + self.time
+
+    def outcome(self, action):
+        arrived = self.start + self.time == 5
+        return float(arrived), arrived, not arrived and self.time == 2
+
+
+class Spot(Toy):
+    """One step. The action that pays names the half of the picture that has a bright spot."""
+
+    observation_space = spaces.Box(0, 255, (12, 12, 1), np.uint8)
+
+    def observe(self):
+        if self.time == 0:
+            self.place = self.np_random.integers(6, size=2) * 2
+        picture = np.zeros((12, 12, 1), np.uint8)
+        row, column = self.place
+        picture[row : row + 2, column : column + 2] = 255
+        return picture
+
+    def outcome(self, action):
+        return float(action == (self.place[1] >= 6)), True, False
+
+
 class Endless(Toy):
     def outcome(self, action):
         return 1.0, False, False

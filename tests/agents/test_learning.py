@@ -32,6 +32,42 @@ def taught(agent, env, steps=4000, **options):
     return built
 
 
+def values_of(built, observations):
+    outputs = built.policy.predict(observations)
+    if "q_values" in outputs:
+        return outputs["q_values"].max(axis=1)
+    if "value" in outputs:
+        return outputs["value"]
+    inputs = built.agent.policy.encoder(built.policy.spec.batch(observations))
+    return np.min(built.agent.critics(inputs, tf.constant(outputs["action"])), axis=0)
+
+
+@pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn", "sac"])
+def test_values_come_from_the_next_state_along_a_chain_that_is_cut_midway(agent):
+    options = {"temperature": 0, "learn_temperature": False} if agent == "sac" else {}
+    args = {"continuous": agent == "sac"}
+    built = taught(agent, "toy_envs:Chain", 3000, gamma=0.7, env_arg=args, **options)
+    assert_allclose(values_of(built, np.arange(5)), 0.7 ** np.arange(4, -1, -1), atol=0.05)
+
+
+def test_without_a_critic_a_cut_in_the_chain_ends_the_return():
+    built, collector = build("reinforce", "toy_envs:Chain", gamma=0.5, standardize="off")
+    rollout = collector.collect(built.agent.request(0, 100))
+    batch = built.agent.weighted_samples(rollout)
+    pairs = set(zip(batch.observations["observation"], batch.advantages, strict=True))
+    # From state 3 the end is in reach only if the episode began there.
+    assert pairs == {(0, 0), (1, 0), (2, 0), (3, 0), (3, 0.5), (4, 1)}
+
+
+def test_convolutions_learn_where_a_spot_is():
+    built = taught("ppo", "toy_envs:Spot", 2000, learning_rate=0.003)
+    assert built.agent.policy.torso.convolutions
+    pictures = np.zeros((6, 12, 12, 1), np.uint8)
+    for index in range(6):
+        pictures[index, 4:6, 2 * index : 2 * index + 2] = 255
+    assert built.policy.act(pictures).tolist() == [0, 0, 0, 1, 1, 1]
+
+
 @pytest.mark.parametrize("truncates", [True, False])
 @pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn", "sac"])
 def test_a_time_limit_is_not_a_death(agent, truncates):
@@ -39,13 +75,7 @@ def test_a_time_limit_is_not_a_death(agent, truncates):
     args = {"truncates": truncates, "continuous": agent == "sac"}
     steps = 12_000 if agent in ("a2c", "ppo") else 3000
     built = taught(agent, "toy_envs:Constant", steps, gamma=0.9, env_arg=args, **options)
-    outputs = built.policy.predict([[1.0]])
-    if agent == "sac":
-        value = np.min(
-            built.agent.critics({"observation": tf.ones((1, 1))}, tf.constant(outputs["action"]))
-        )
-    else:
-        value = outputs["q_values" if agent == "dqn" else "value"].max()
+    (value,) = values_of(built, [[1.0]])
     if truncates:
         assert value == pytest.approx(10, abs=0.5)
     else:

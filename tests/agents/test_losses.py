@@ -187,3 +187,21 @@ def test_targets_are_held_constant():
 def test_a_column_is_not_broadcast_against_a_vector():
     with pytest.raises(ValueError, match="vectors"):
         losses.squared_error(tf.zeros(3), tf.zeros((3, 1)))
+
+
+@pytest.mark.parametrize(("ends", "first_return"), [(False, 5), (True, 2)])
+def test_a_lost_life_ends_the_return_only_if_asked_to(ends, first_return):
+    options = {"num_envs": 1, "rollout_steps": 5, "gamma": 1, "end_at_life_loss": ends}
+    built, collector = build("a2c", "ALE/Breakout-v5", network="mlp", **options)
+    set_layer(built.agent.policy.value_head, [0.0])
+    rollout = collector.collect(built.agent.request(0, 100))
+    rollout.rewards[:], rollout.life_lost[1] = 1, True
+    assert built.agent._estimate(rollout)[0].returns[0] == first_return
+
+
+def test_replayed_rewards_are_scaled_by_the_present_deviation_of_the_return():
+    options = {"normalize_rewards": True, "gamma": 1, "rollout_steps": 3, "warmup_steps": 0}
+    built, collector = build("dqn", "toy_envs:Counting", updates_per_step=4, **options)
+    rollout, seen = collector.collect(built.agent.request(0, 9)), []
+    built.agent._learner.learn(rollout, lambda batches, *_: seen.append(batches.rewards) or {})
+    assert_allclose(np.unique(seen), np.array([1, 2, 3]) / np.std([1, 3, 6]), rtol=1e-5)

@@ -1,5 +1,6 @@
 import hashlib
 
+import ale_py
 import numpy as np
 import pytest
 
@@ -35,6 +36,30 @@ def fingerprint(frames):
 def test_preprocessing_is_pinned(frames):
     """A change here breaks every stored policy. Add a new style in place of changing one."""
     assert fingerprint(frames) == PINNED[frames]
+
+
+@pytest.mark.parametrize(
+    ("frames", "joystick"),
+    [
+        ("standard", [0, 1, 2, 3, 4, 5]),
+        ("pong-court", [0, 2, 3]),
+        ("pong-court-fire", [1, 4, 5]),
+        ("pong-motion", [0, 2, 3, 1, 4, 5]),
+        ("pong-motion-fire", [1, 4, 5]),
+        ("karpathy-binary", [1, 2, 3]),
+        ("karpathy-grey", [0, 1, 2, 3, 4, 5]),
+    ],
+)
+def test_what_each_action_sends_to_the_emulator_is_pinned(frames, joystick, monkeypatch):
+    sent, send = [], ale_py.AtariVectorEnv.send
+    monkeypatch.setattr(
+        ale_py.AtariVectorEnv, "send", lambda self, x: sent.append(int(x[0])) or send(self, x)
+    )
+    envs = build_envs(EnvConfig("PongNoFrameskip-v4", frames=frames), 1)
+    play(envs, 0)
+    for action in range(*envs.spec.action.choices()):
+        envs.step(np.array([action]))
+    assert sent == joystick
 
 
 def test_the_button_changes_nothing_until_the_ball_is_returned():

@@ -6,9 +6,12 @@ from gymnasium import spaces
 from support import build
 
 from tfrl import InputError, seeds
+from tfrl.assembly import build_agent
+from tfrl.config.resolve import resolve
 from tfrl.core import EnvConfig, EnvSpec
 from tfrl.envs.build import build_envs
 from tfrl.envs.spaces import action_leaf, observation_leaves
+from tfrl.training.checks import check_run
 
 
 @pytest.mark.parametrize("env", ["toy_envs:Everything", "CartPole-v1", "Blackjack-v1"])
@@ -50,7 +53,8 @@ def test_each_kind_of_leaf_is_encoded_by_hand():
     ],
 )
 def test_the_karpathy_presets_keep_their_networks(preset, weights):
-    policy = build("reinforce", "PongNoFrameskip-v4", preset=preset, hidden=[200])[0].agent.policy
+    config, _ = resolve("reinforce", "PongNoFrameskip-v4", {"preset": preset})
+    policy = build_agent(config, check_run(config)).agent.policy
     assert sum(np.prod(x.shape) for x in policy.trainable_weights) == weights
     first = build_envs(EnvConfig("PongNoFrameskip-v4", frames="karpathy-grey"), 1).reset(
         np.array([0])

@@ -1,6 +1,7 @@
 """Replay against a plain record of everything that happened."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -71,7 +72,7 @@ def test_samples_are_true_across_resets_gaps_and_wrap_around(
     collector, spare = Collector(world, world, rng), module._SPARE_FRAMES
     module._SPARE_FRAMES = 16  # So that frames wrap around, too.
     try:
-        replay, stored = Replay(world.spec, capacity), set()
+        replay, stored, first_actions = Replay(world.spec, capacity), set(), set()
     finally:
         module._SPARE_FRAMES = spare
     for index in range(25):
@@ -80,14 +81,17 @@ def test_samples_are_true_across_resets_gaps_and_wrap_around(
             continue  # A lost batch: a gap in every stream.
         replay.add(rollout, rollout.rewards, rollout.terminated)
         stored.update(rollout.actions.ravel().tolist())
+        first_actions.update(rollout.actions[0].ravel().tolist())
         batch = replay.sample(rng, (12,), 0.5, n_step)
         for row, action in enumerate(batch.actions[:, 0].tolist()):
             steps = [world.record[action]]
             while len(steps) < n_step and steps[-1]["next"] in stored:
                 steps.append(world.record[steps[-1]["next"]])
-            # A return may stop early where a stream was not linked, but never run on wrongly.
+            # A return may stop early between two rollouts, but never run on wrongly.
             after = batch.next_observations["observation"][row, 0].tolist()
-            steps = steps[: [step["after"] for step in steps].index(after) + 1]
+            taken = [step["after"] for step in steps].index(after) + 1
+            assert taken == len(steps) or steps[taken - 1]["next"] in first_actions
+            steps = steps[:taken]
             assert_array_equal(batch.observations["observation"][row, 0], steps[0]["before"])
             assert_allclose(
                 batch.rewards[row], sum(x["reward"] / 2**i for i, x in enumerate(steps))
@@ -95,13 +99,14 @@ def test_samples_are_true_across_resets_gaps_and_wrap_around(
             assert batch.discounts[row] == (0 if steps[-1]["terminal"] else 0.5 ** len(steps))
 
 
-def test_n_step_returns_run_across_rollouts_and_stop_at_a_time_limit():
+@pytest.mark.parametrize("length", [1, 3, 8])
+def test_n_step_returns_run_within_and_across_rollouts_and_stop_at_a_time_limit(length):
     world = Numbered(1, 1, None)
     envs = build_envs(EnvConfig("toy_envs:Counting", {"length": 4}), 1)
     world.explore = lambda *_: (np.zeros(1, int), np.zeros((1, 1), int), np.zeros(1))
     collector, replay = Collector(envs, world, np.random.default_rng(0)), Replay(envs.spec, 100)
-    for _ in range(8):
-        rollout = collector.collect(Request(1))
+    for _ in range(24 // length):
+        rollout = collector.collect(Request(length))
         replay.add(rollout, rollout.rewards, rollout.terminated)
     batch = replay.sample(np.random.default_rng(0), (200,), 0.5, 3)
     before, after = (x["observation"][:, 0] for x in (batch.observations, batch.next_observations))
