@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tfrl.training.run_dir import RunDirectory
+from tfrl.runs.directory import RunDirectory
 
 TFRL = [sys.executable, "-m", "tfrl"]
 

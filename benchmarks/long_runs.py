@@ -14,7 +14,7 @@ from tfrl.config.preset import named_preset
 from tfrl.core import EnvConfig
 from tfrl.envs.build import build_envs
 from tfrl.experience.replay import Replay
-from tfrl.training import checkpoints
+from tfrl.runs import checkpoints
 
 
 def megabytes():

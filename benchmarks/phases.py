@@ -8,7 +8,7 @@ from collections import Counter
 from harness import header, row
 
 import tfrl
-from tfrl.envs.atari import AtariBatch
+from tfrl.envs.atari.emulator import AtariBatch
 from tfrl.envs.gym_batch import GymBatch
 from tfrl.experience.collector import Collector
 
@@ -43,7 +43,7 @@ def main():
     ):
         # These import TensorFlow, which the run has now configured.
         from tfrl.config.catalogue import agent_class
-        from tfrl.training.media import Media
+        from tfrl.reporting.media import Media
 
         clock(seconds, "environment", AtariBatch, "step")
         clock(seconds, "environment", GymBatch, "step")

@@ -13,7 +13,7 @@ from tfrl.cli.parser import COMMANDS
 EXIT_AT_FIRST_STEP = """
 import os
 from tfrl.cli.main import run
-from tfrl.envs.atari import AtariBatch
+from tfrl.envs.atari.emulator import AtariBatch
 from tfrl.envs.gym_batch import GymBatch
 AtariBatch.step = GymBatch.step = lambda *_: os._exit(0)
 run()

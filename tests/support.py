@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tfrl.assembly import build_agent, build_collector
+from tfrl.assembly import build_agent, collector_of, start_lane
 from tfrl.config.resolve import resolve
 from tfrl.training.checks import check_run
 
@@ -55,7 +55,7 @@ def build(agent, env=None, **options):
     """An agent and a collector for it, with no run around them."""
     config, _ = resolve(agent, env or env_for(agent), small(agent, **options))
     built = build_agent(config, check_run(config))
-    return built, build_collector(config, built, np.random.default_rng(0))
+    return built, collector_of(start_lane(config, np.random.default_rng(0)), built)
 
 
 def set_layer(layer, bias):

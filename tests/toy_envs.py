@@ -1,6 +1,7 @@
 """Tiny tasks whose right answers are known."""
 
 import os
+import random
 import time
 from pathlib import Path
 
@@ -213,3 +214,14 @@ class FarAway(gymnasium.ObservationWrapper):
 
 
 gymnasium.register("Thing-v0", Counting)
+
+
+class GlobalDice(Toy):
+    """Draws from the global generators, as many environments do."""
+
+    def observe(self):
+        return np.float32([np.random.uniform() - random.random()])
+
+
+def long_lived():
+    return gymnasium.wrappers.TimeLimit(Endless(), 10_050)

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from tfrl.core import Policy
     from tfrl.errors import InputError, RunError
     from tfrl.evaluation.episodes import Evaluation
+    from tfrl.runs.progress import Progress
     from tfrl.serving.client import Client
-    from tfrl.training.progress import Progress
-    from tfrl.training.session import Training
+    from tfrl.training.lifecycle import Training
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,9 +37,9 @@ _HOMES = {
     "Evaluation": "evaluation.episodes",
     "InputError": "errors",
     "Policy": "core",
-    "Progress": "training.progress",
+    "Progress": "runs.progress",
     "RunError": "errors",
-    "Training": "training.session",
+    "Training": "training.lifecycle",
 }
 
 

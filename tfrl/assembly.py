@@ -6,7 +6,8 @@ import numpy as np
 
 from tfrl import runtime, seeds
 from tfrl.config.catalogue import agent_class
-from tfrl.config.resolve import Config
+from tfrl.config.config import Config
+from tfrl.config.unread import watched
 from tfrl.core import EnvSpec, Observations
 from tfrl.envs.batch import EnvBatch
 from tfrl.envs.build import build_envs
@@ -14,7 +15,7 @@ from tfrl.experience.collector import Collector
 
 if TYPE_CHECKING:
     from tfrl.agents.protocol import Agent
-    from tfrl.networks.compiling import Compiler
+    from tfrl.compiling.compiler import Compiler
     from tfrl.networks.policy import LivePolicy
 
 # Below this, waking a second thread takes longer than the work that it would take over.
@@ -26,6 +27,8 @@ class Built(NamedTuple):
     policy: "LivePolicy"
     rng: np.random.Generator
     compiler: "Compiler"
+    unread: set[str]
+    """The changed options that an outside agent has not looked at so far."""
 
 
 class Lane(NamedTuple):
@@ -56,9 +59,7 @@ def network_threads(config: Config, spec: EnvSpec) -> int:
 
 def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None) -> Built:
     start_tensorflow_for(config, spec)
-    import keras
-
-    from tfrl.networks.compiling import Compiler
+    from tfrl.compiling.compiler import Compiler
     from tfrl.networks.policy import LivePolicy
 
     xla = config.run.xla
@@ -66,13 +67,12 @@ def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None)
         # XLA fuses dense updates well, but its CPU convolutions are much slower than oneDNN's.
         xla = config.options.is_dense(spec) or runtime.has_gpu()
     compiler = Compiler(config.run.eager, xla)
-    keras.utils.set_random_seed(
-        int(seeds.generator(config.seed, seeds.Purpose.WEIGHTS).integers(2**31))
-    )
     rng = seeds.generator(config.seed, seeds.Purpose.LEARNING)
-    agent = agent_class(config.agent)(spec, config.options, rng, compiler)
+    options, unread = watched(config.options) if ":" in config.agent else (config.options, set())
+    with seeds.own_globals(config.seed, seeds.Purpose.WEIGHTS):
+        agent = agent_class(config.agent)(spec, options, rng, compiler)
     playing = np.random.default_rng(sampling_seed)
-    return Built(agent, LivePolicy(agent.policy, compiler, playing), rng, compiler)
+    return Built(agent, LivePolicy(agent.policy, compiler, playing), rng, compiler, unread)
 
 
 def start_lane(config: Config, rng: np.random.Generator, lanes: int = 1) -> Lane:
@@ -93,7 +93,3 @@ def collector_of(lane: Lane, actor: Built) -> Collector:
     return Collector(
         lane.envs, explorer, lane.rng, observations=lane.observations, before_rollout=explorer.begin
     )
-
-
-def build_collector(config: Config, actor: Built, rng: np.random.Generator) -> Collector:
-    return collector_of(start_lane(config, rng), actor)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from tfrl.errors import InputError
+from tfrl.stored import from_json, later_field, to_json, unstored_field
 
 Observations = dict[str, np.ndarray]
 """A batch of observations: one array for each leaf of the space, by the leaf's name."""
@@ -43,6 +44,8 @@ class Leaf:
     low: list[float | None]
     high: list[float | None]
     path: list[str | int] = field(default_factory=list)
+    role: Literal["input", "mask", "memory"] = later_field("input")
+    """Whatever a policy reads is a leaf, and travels through rollouts and signatures as one."""
 
     @property
     def size(self) -> int:
@@ -69,6 +72,37 @@ class Leaf:
         is_bytes = self.kind == "box" and self.dtype == "uint8" and self.high == [255]
         return is_bytes and len(self.shape) in (2, 3)
 
+    def covers(self, other: "Leaf") -> bool:
+        """Whether a network made for this leaf can read every value of the other."""
+        if len({(x.name, x.kind, x.dtype, *x.shape) for x in (self, other)}) > 1:
+            return False
+        return self.kind == "box" or not self.outside(np.array(other.bounds())).any()
+
+    def outside(self, batch: np.ndarray) -> np.ndarray:
+        """[B, size]: the elements that lie beyond their bounds."""
+        (low, high), flat = self.bounds(), batch.reshape(len(batch), self.size)
+        beyond: np.ndarray = (flat < low) | (flat > high)
+        return beyond
+
+    def checked_batch(self, values: Any) -> np.ndarray:
+        """A batch in this leaf's dtype. Values that a cast would change are refused."""
+        given = np.asarray(values)
+        if given.ndim == 0 or list(given.shape[1:]) != self.shape:
+            raise InputError(
+                f"{self.name} must have the shape [batch, *{self.shape}], not "
+                f"{list(given.shape)}. For one observation, add a batch axis of 1."
+            )
+        with np.errstate(all="ignore"):
+            cast = given.astype(self.dtype, copy=False)
+        if cast.dtype.kind != "f" and cast is not given and (cast != given).any():
+            raise InputError(
+                f"{self.name} is {self.dtype}, which cannot hold {given[cast != given][0]}. Give "
+                "observations as the environment does: the policy scales them itself."
+            )
+        if self.kind == "discrete" and self.outside(cast).any():
+            raise InputError(f"{self.name} must be from {self.low} to {self.high}.")
+        return cast
+
 
 @dataclass(frozen=True)
 class EnvSpec:
@@ -81,23 +115,31 @@ class EnvSpec:
     time_limit: int | None = None
     frame_skip: int = 1
     sticky_actions: float = 0.0
+    capabilities: frozenset[str] = unstored_field(frozenset())
+    """Of live environments. "lives": a lost life is reported. "threads": stepping frees the GIL."""
 
     @property
     def observation_bytes(self) -> int:
+        """The size of one observation."""
         return sum(leaf.size * np.dtype(leaf.dtype).itemsize for leaf in self.observations)
 
     def fits(self, other: "EnvSpec") -> bool:
-        """Whether a policy made for one of these can act in the other."""
-        mine, theirs = ([(x.name, x.shape, x.dtype) for x in s.observations] for s in (self, other))
-        return mine == theirs and self.action == other.action
+        """Whether a policy made for this spec can act in the other."""
+        mine, theirs = ([x for x in s.observations if x.role != "memory"] for s in (self, other))
+        covered = len(mine) == len(theirs) and all(map(Leaf.covers, mine, theirs))
+        return covered and self.action == other.action
 
     @property
     def is_atari(self) -> bool:
-        """Whether this is a game on the native emulator, the only kind that skips frames."""
+        """Whether this is a game on the native emulator. `capabilities` says what that allows."""
         return self.frame_skip > 1
 
     def summary(self) -> str:
-        inputs = ", ".join(f"{leaf.dtype}{leaf.shape}" for leaf in self.observations)
+        """The spaces in a few words, for messages."""
+        inputs = ", ".join(
+            f"{x.dtype}{x.shape}" + (f" from {x.low} to {x.high}" if x.kind == "discrete" else "")
+            for x in self.observations
+        )
         action = self.action
         return f"observations {inputs}; {action.kind} actions from {action.low} to {action.high}"
 
@@ -113,21 +155,19 @@ class EnvSpec:
                     values = values[key]
                 except (KeyError, IndexError, TypeError):
                     raise InputError(f"The observations have no part {leaf.path}.") from None
-            leaves[leaf.name] = array = np.asarray(values, leaf.dtype)
-            if array.ndim == 0 or list(array.shape[1:]) != leaf.shape:
-                raise InputError(
-                    f"{leaf.name} must have the shape [batch, *{leaf.shape}], not "
-                    f"{list(array.shape)}. For one observation, add a batch axis of 1."
-                )
+            leaves[leaf.name] = leaf.checked_batch(values)
         return leaves
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        """Plain data for `from_json`."""
+        data: dict[str, Any] = to_json(self)
+        return data
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "EnvSpec":
-        leaves = [Leaf(**leaf) for leaf in data["observations"]]
-        return cls(**{**data, "observations": leaves, "action": Leaf(**data["action"])})
+        """Fields of a later release are passed over."""
+        leaves = [from_json(Leaf, leaf) for leaf in data["observations"]]
+        return from_json(cls, data, observations=leaves, action=from_json(Leaf, data["action"]))
 
 
 class Policy(Protocol):

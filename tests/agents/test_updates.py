@@ -7,10 +7,10 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from support import build
 
+from tfrl.compiling import compiler as compiling
 from tfrl.config.agent import AgentOptions
-from tfrl.networks import compiling
 from tfrl.networks.optimizer import Optimizer
-from tfrl.training import checkpoints
+from tfrl.runs import checkpoints
 
 
 def learn(built, collector, updates, start=0):
@@ -168,3 +168,9 @@ def test_rewards_are_normalised_by_the_deviation_of_the_return():
     shaping = built.agent.state()["shaping"]
     rewards = shaping.scaled(shaping.rewards(collector.collect(built.agent.request(0, 9))))
     assert_allclose(rewards[:, 0], np.array([1, 2, 3]) / np.std([1, 3, 6]), rtol=1e-5)
+
+
+def test_a_short_first_episode_does_not_fix_the_chunk_size():
+    built, collector = build("reinforce", batch_episodes=1, chunk_size=300)
+    learn(built, collector, 1)
+    assert built.agent._update._chunk == 300

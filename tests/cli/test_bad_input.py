@@ -113,7 +113,7 @@ def test_a_run_is_never_overwritten(cli, trained):
 
 def test_a_newer_format_asks_for_an_upgrade(cli, trained):
     info = Path(shutil.copytree(trained("ppo").run, "run"), "run.json")
-    info.write_text(json.dumps(json.loads(info.read_text()) | {"format": 2}))
+    info.write_text(json.dumps(json.loads(info.read_text()) | {"format": 99}))
     for command in ("resume run", "eval run", "export run --to models", "compare run"):
         assert_refused(cli(*command.split()), "Upgrade tfrl")
 

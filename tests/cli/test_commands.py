@@ -8,6 +8,7 @@ import av
 import pytest
 from support import TFRL, flags, points_of, small
 
+import tfrl
 from tfrl.cli.parser import COMMANDS
 
 
@@ -124,3 +125,14 @@ def test_the_shipped_model_wins(cli):
     played = cli("demo", "--pretrained", "--seed", 0, "--json").json["play"]
     assert played["env"] == "ALE/Pong-v5"
     assert played["mean_return"] > 0
+
+
+def test_any_kept_checkpoint_can_be_chosen(cli):
+    options = small("ppo", steps=32, eval_every=32, eval_episodes=1, checkpoint_every=32)
+    tfrl.resume(tfrl.train("ppo", "CartPole-v1", run_dir="run", **options), steps=96, eval_every=0)
+    assert "--checkpoint latest" in cli("eval", "run", "--episodes", 1).err
+    for choice, step in [("best", 32), ("Latest", 96), (64, 64)]:
+        path = cli("export", "run", "--to", "m", "--checkpoint", choice, "--json").json["path"]
+        assert tfrl.load(path).description.step == step
+    done = cli("eval", "run", "--checkpoint", 5)
+    assert (done.status, "It has [32, 64, 96]" in done.err) == (2, True)

@@ -5,7 +5,7 @@ from pytest import approx
 from support import ROOT
 
 from tfrl.comparing.groups import centre, grouped, interval
-from tfrl.training.run_dir import RunDirectory
+from tfrl.runs.directory import RunDirectory
 
 
 def test_the_interquartile_mean_ignores_outliers():

@@ -5,10 +5,12 @@ import pytest
 from support import ROOT
 
 from tfrl import InputError
-from tfrl.config.options import parse_count
+from tfrl.config.agent import AgentOptions
+from tfrl.config.config import Config
+from tfrl.config.options import Tag, option, parse_count, tagged
 from tfrl.config.preset import all_presets
 from tfrl.config.reading import read_options
-from tfrl.config.resolve import Config, resolve
+from tfrl.config.resolve import resolve
 from tfrl.config.uri import without_credentials
 
 TEXT = (
@@ -111,3 +113,18 @@ def test_one_option_under_two_spellings_is_refused():
 )
 def test_credentials_are_removed(uri, expected):
     assert without_credentials(uri) == expected
+
+
+def test_the_default_preset_suits_the_frames_and_ignores_the_module():
+    assert resolve("ppo", "ALE/Pong-v5", {"frames": "standard"})[0].preset == "ppo-atari"
+    assert resolve("ppo", "ALE/Pong-v5", {"frames": "pong-court"})[0].preset == "ppo-pong-sticky"
+    assert resolve("ppo", "ale_py:ALE/Breakout-v5", {})[0].preset == "ppo-atari"
+
+
+def test_a_tag_stays_on_an_option_that_is_declared_again():
+    class Mine(AgentOptions):
+        layer_norm: bool = True
+        head: str = option("a:b", "A layer.", Tag.USER_CODE)
+
+    assert tagged(Tag.USER_CODE, Mine) == {"network", "head"}
+    assert "layer_norm" in tagged(Tag.NETWORK, Mine)

@@ -33,6 +33,11 @@ def test_evaluation_ends_and_counts_what_it_cut():
     assert play(EnvConfig("toy_envs:Endless", max_episode_steps=7), 2).to_json()["cut"] == 0
 
 
+def test_a_factory_s_own_time_limit_is_seen():
+    result = play(EnvConfig("toy_envs:long_lived"), 1)
+    assert (result.lengths, result.cut) == ([10_050], 0)
+
+
 @pytest.mark.parametrize("name", ["pong.mp4", "pong.gif"])
 def test_a_video_has_every_frame_in_the_game_s_colours(name):
     play(EnvConfig("ALE/Pong-v5", max_episode_steps=20), 2, video=Path("new folder", name))

@@ -13,8 +13,8 @@ import trustme
 from support import AGENTS, TFRL, serving, wait_for
 
 import tfrl
-from tfrl.serving import wire
-from tfrl.serving.export import example_observations
+from tfrl.exporting.saved_model import example_observations
+from tfrl.wire import messages
 
 MODELS = {
     **{agent: (agent, None, {}) for agent in AGENTS},
@@ -37,13 +37,13 @@ def served(trained, tmp_path_factory):
 
 
 def raw_predict(address):
-    return grpc.insecure_channel(address).unary_unary(f"/{wire.PREDICTION_SERVICE}/Predict")
+    return grpc.insecure_channel(address).unary_unary(f"/{messages.PREDICTION_SERVICE}/Predict")
 
 
 def declared(model, shape):
     """A tiny request for a tensor of any size."""
     tensor = {"dtype": 1, "tensor_shape": {"dim": [{"size": x} for x in shape]}, "float_val": [1]}
-    return wire.PredictRequest(
+    return messages.PredictRequest(
         model_spec={"name": model}, inputs={"observation": tensor}
     ).SerializeToString()
 
@@ -99,7 +99,7 @@ def test_an_unknown_model_lists_the_known_ones(served, cli):
         (declared("ppo", [10**12, 4]), "INVALID_ARGUMENT", "limit of 4096"),
         (declared("ppo", [2, 2]), "INVALID_ARGUMENT", "shape [-1, 4]"),
         (declared("ppo", [-1, 4]), "INVALID_ARGUMENT", "not valid"),
-        (wire.MAX_MESSAGE_BYTES + 1, "RESOURCE_EXHAUSTED", "larger than max"),
+        (messages.MAX_MESSAGE_BYTES + 1, "RESOURCE_EXHAUSTED", "larger than max"),
     ],
     ids=["batch", "shape", "negative", "message"],
 )

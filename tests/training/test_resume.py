@@ -9,7 +9,7 @@ import pytest
 from support import TFRL, arrays_of, env_for, events_of, flags, points_of, same_arrays, small
 
 import tfrl
-from tfrl.training import checkpoints
+from tfrl.runs import checkpoints
 
 
 def train(agent, run, env=None, **options):
@@ -21,8 +21,8 @@ def test_everything_in_a_checkpoint_comes_back(agent):
     train(agent, "run", steps=200, normalize_observations=True, normalize_rewards=True, **full)
     before, newest = arrays_of("run"), checkpoints.latest(Path("run/checkpoints"))
     with tfrl.Training.resume("run", steps=400) as training:
-        checkpoints.write(Path("again.npz"), training._active._learner.agent.state(), {"step": 0})
-        assert training._active._learner.rng.bit_generator.state == newest.info["random_state"]
+        checkpoints.write(Path("again.npz"), training._trainer._learner.agent.state(), {"step": 0})
+        assert training._trainer._learner.rng.bit_generator.state == newest.info["random_state"]
         assert (training.progress.steps, training.progress.episodes) == (
             newest.step,
             newest.info["episodes"],
@@ -114,9 +114,15 @@ def test_a_run_can_start_from_another_s_networks(trained, caplog):
     source = trained("sac").run
     train("sac", "run", steps=1, seed=5, init_from=source)
     old, new = arrays_of(source), arrays_of("run")
-    for name in ("policy/1", "critics/0", "targets/0", "temperature/0"):
+    for name in (
+        "policy/head.bias",
+        "critics/heads.0.kernel",
+        "targets/torsos.1.hidden.0.bias",
+        "temperature/logarithm",
+    ):
         np.testing.assert_array_equal(new[name], old[name])
-    assert new["critic_optimizer/0"] == 0
+    assert old["critic_optimizer/critics.heads.1.bias.momentum"].any()
+    assert not new["critic_optimizer/critics.heads.1.bias.momentum"].any()
     with pytest.raises(tfrl.InputError, match="does not fit"):
         train("sac", "other", init_from=source, hidden=[3])
     with pytest.raises(tfrl.InputError, match="--activation relu"):

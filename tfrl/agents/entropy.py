@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfrl.agents.schedules import scheduled
-from tfrl.networks.compiling import Metrics
+from tfrl.compiling.loops import Metrics
 
 
 class EntropyWeight:

@@ -6,15 +6,17 @@ import numpy as np
 
 from tfrl.agents.replay_options import ReplayOptions
 from tfrl.agents.shaping import Shaping
+from tfrl.compiling.loops import Metrics, averaged
 from tfrl.core import EnvSpec
 from tfrl.experience.replay import Replay, Transitions
 from tfrl.experience.rollout import Rollout
-from tfrl.networks.compiling import Metrics, averaged
 
 _BURST_BYTES = 32 * 2**20
 
 
 class ReplayLearner:
+    """Replay and reward shaping, with one update for each 1 / `updates_per_step` new steps."""
+
     def __init__(self, spec: EnvSpec, options: ReplayOptions, rng: np.random.Generator) -> None:
         self.replay = Replay(spec, options.replay_size)
         self.shaping = Shaping(options)
@@ -41,6 +43,7 @@ class ReplayLearner:
         return averaged(results)
 
     def state(self) -> dict[str, object]:
+        """Its parts, to include in the agent's `state`."""
         return {"replay": self.replay, "shaping": self.shaping, "updates": self}
 
     def get_state(self) -> dict[str, np.ndarray]:

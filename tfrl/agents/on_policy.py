@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from tfrl.agents.returns import explained_variance, generalized_advantages
 from tfrl.agents.shaping import Shaping
+from tfrl.compiling.compiler import Compiler
+from tfrl.compiling.loops import Metrics
 from tfrl.core import Observations, batch_size
 from tfrl.experience.rollout import Rollout
 from tfrl.networks.actor_critic import ActorCritic
-from tfrl.networks.compiling import Compiler, Metrics
 from tfrl.networks.optimizer import Optimizer
 
 _VALUE_CHUNK_BYTES = 8 * 2**20
@@ -90,13 +91,14 @@ class ChunkedUpdate:
         loss: Callable[[Samples], tuple[tf.Tensor, Metrics]],
         optimizers: list[Optimizer],
         compiler: Compiler,
-        chunk_size: int,
+        options: Any,
     ) -> None:
         """`loss` returns the loss [B] and metrics [B] of each sample."""
         self._loss = loss
         self._optimizers = optimizers
-        self._largest_chunk = chunk_size
-        self._chunk = 0
+        self._largest_chunk = options.chunk_size
+        # Batches of one size need no padding. With whole episodes, the first says nothing.
+        self._chunk = options.chunk_size if options.whole_episodes else 0
         self._trained = [x.value for optimizer in optimizers for x in optimizer.trained]
         self._sums = [tf.Variable(tf.zeros_like(x), trainable=False) for x in self._trained]
         self._accumulate = compiler.update(self._accumulate_chunk)

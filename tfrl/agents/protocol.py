@@ -4,17 +4,23 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tfrl.compiling.compiler import Compiler
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
-from tfrl.networks.compiling import Compiler
 from tfrl.networks.policy import PolicyModel
 
 
 class Agent(Protocol):
-    """An agent knows nothing of environments, files, sinks or the network."""
+    """An agent knows nothing of environments, files, sinks or the network.
+
+    The loop calls `request`, collects that experience with `policy.explore`, calls `learn`, and
+    repeats. A resume restores `state` before the first `request`.
+    """
 
     @property
-    def policy(self) -> PolicyModel: ...
+    def policy(self) -> PolicyModel:
+        """The model that acts, and that is exported."""
+        ...
 
     def __init__(
         self, spec: EnvSpec, options: Any, rng: np.random.Generator, compiler: Compiler

@@ -10,6 +10,8 @@ from tfrl.experience.replay import replay_bytes
 
 
 class ReplayOptions(shared.AgentOptions):
+    """The options that `ReplayLearner` reads. Subclass it for an agent that uses one."""
+
     num_envs: shared.NumEnvs = 1
     rollout_steps: shared.RolloutSteps = 1
     batch_size: shared.BatchSize = 256

@@ -11,6 +11,8 @@ _MOST_STREAMS = 4096
 
 
 class Shaping:
+    """Applies --clip-rewards, --normalize-rewards, --end-at-reward and --end-at-life-loss."""
+
     def __init__(self, options: AgentOptions) -> None:
         self._options = options
         self._moments = Moments()

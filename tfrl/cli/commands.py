@@ -9,12 +9,13 @@ import tomli_w
 
 from tfrl import runtime
 from tfrl.config import commands
+from tfrl.config.options import validate
 from tfrl.config.preset import all_presets, named_preset
-from tfrl.config.resolve import resolve, validate
+from tfrl.config.resolve import resolve
 from tfrl.core import score_text
 from tfrl.errors import InputError, require
 from tfrl.files import user_path
-from tfrl.training.session import Training
+from tfrl.training.lifecycle import Training
 
 log = logging.getLogger(__name__)
 Arguments = dict[str, Any]
@@ -23,7 +24,7 @@ Outcome = tuple[dict[str, Any], str]
 
 def run_train(arguments: Arguments) -> Outcome:
     runtime.require_tensorflow()
-    from tfrl.training.run_dir import new_run_path
+    from tfrl.runs.directory import new_run_path
 
     seeds = validate(commands.SeveralSeeds, {"seeds": arguments.pop("seeds", ())}).seeds
     if not seeds:
@@ -91,7 +92,7 @@ def run_serve(arguments: Arguments) -> Outcome:
 
 
 def run_play(arguments: Arguments) -> Outcome:
-    from tfrl.playing import play_served
+    from tfrl.serving.playing import play_served
 
     connection = validate(commands.ConnectionOptions, arguments)
     result = play_served(connection, validate(commands.EpisodeOptions, arguments))
@@ -100,13 +101,6 @@ def run_play(arguments: Arguments) -> Outcome:
         f"{_scores(result)}\nServed by {result['model']} version {result['version']}; "
         f"latency {latency['p50']:.2f} ms (p50), {latency['p99']:.2f} ms (p99)."
     )
-
-
-def run_demo(arguments: Arguments) -> Outcome:
-    runtime.require_tensorflow()
-    from tfrl.cli.demo import demo
-
-    return demo(validate(commands.DemoOptions, arguments))
 
 
 def run_actor(arguments: Arguments) -> Outcome:

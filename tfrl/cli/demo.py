@@ -10,8 +10,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from tfrl import runtime
 from tfrl.cli import commands
 from tfrl.config.commands import DemoOptions
+from tfrl.config.options import validate
 from tfrl.errors import RunError
 
 log = logging.getLogger(__name__)
@@ -27,7 +29,9 @@ def shipped_model() -> Path:
     return next(x for x in (package / "models/pong", package.parent / "models/pong") if x.is_dir())
 
 
-def demo(options: DemoOptions) -> commands.Outcome:
+def run_demo(arguments: commands.Arguments) -> commands.Outcome:
+    runtime.require_tensorflow()
+    options = validate(DemoOptions, arguments)
     given = options.model_dump(exclude_none=True, exclude={"pretrained"})
     trained = exported = None
     if options.pretrained:
@@ -35,7 +39,7 @@ def demo(options: DemoOptions) -> commands.Outcome:
         model, games = shipped_model(), 1
         log.info("Serving the shipped model, trained on ALE/Pong-v5, which has sticky actions.")
     else:
-        log.info("1/3 Training PPO from pixels until the mean of the last 20 games is %d.", TARGET)
+        log.info("1/3 Training PPO until the mean of the last 20 games is %d.", TARGET)
         trained, text = commands.run_train({"agent": "ppo", "env": ENV, "stop_at": TARGET, **given})
         log.info("%s\n2/3 Exporting.", text)
         folder = Path(trained["run_dir"])

@@ -34,9 +34,11 @@ def main(argv: list[str]) -> int:
         as_json = arguments.pop("json", False)
         # An environment that prints must not spoil the one JSON object.
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-            from tfrl.cli import commands
+            from tfrl.cli import commands, demo
 
-            result, text = getattr(commands, f"run_{command}")(arguments)
+            result, text = getattr(demo if command == "demo" else commands, f"run_{command}")(
+                arguments
+            )
         if as_json or text:
             print(json.dumps(result) if as_json else text)
         return 0

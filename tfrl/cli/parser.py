@@ -9,9 +9,9 @@ from pydantic.fields import FieldInfo
 import tfrl
 from tfrl.config import commands
 from tfrl.config.catalogue import builtin_agents, canonical_agent, options_class
-from tfrl.config.options import Options, flag, value_type
+from tfrl.config.options import Options, Tag, flag, value_type
 from tfrl.config.reading import read_options
-from tfrl.config.run import FIXED_AT_START, EnvOptions, RunOptions
+from tfrl.config.run import EnvOptions, RunOptions
 from tfrl.config.uri import without_credentials
 from tfrl.errors import InputError, suggest
 from tfrl.files import user_path
@@ -71,10 +71,8 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
     parser, names = _parser_for(command, words)
     parsed, unknown = parser.parse_known_intermixed_args(words)
     if unknown:
-        word = next((word for word in unknown if word.startswith("--")), unknown[0]).partition("=")[
-            0
-        ]
-        word = without_credentials(word)
+        word = next((word for word in unknown if word.startswith("--")), unknown[0])
+        word = without_credentials(word.partition("=")[0])
         hint = suggest(word, [*map(flag, names), "--json", "--run-dir", "--preset", "--config"])
         raise InputError(f"{command} has no argument {word}.{hint} See `tfrl {command} --help`.")
     return command, {name: value for name, value in vars(parsed).items() if value is not None}
@@ -141,6 +139,10 @@ def _parser_for(command: str, words: list[str]) -> tuple[_Parser, list[str]]:
         add(
             "name", metavar="NAME", nargs="?", default=None, help="Print this one as a config file."
         )
+    if command in ("eval", "export"):
+        add(
+            "--checkpoint", metavar="best|latest|STEP", help="By default the best, if there is one."
+        )
     if command == "export":
         add("--to", metavar="DIR", required=True, help="Its name is the model's name when served.")
     if command != "serve":
@@ -151,7 +153,7 @@ def _parser_for(command: str, words: list[str]) -> tuple[_Parser, list[str]]:
     for group, hidden in groups + (_agent_groups(words) if command == "train" else []):
         section = parser.add_argument_group(group.__doc__)
         for name, field in group.model_fields.items():
-            if name not in names and not (command == "resume" and name in FIXED_AT_START):
+            if name not in names and not (command == "resume" and Tag.FIXED in field.metadata):
                 names.append(name)
                 _add_flag(section, name, field, hidden, with_default=command != "resume")
     return parser, names

@@ -8,8 +8,8 @@ from rich import progress as rich
 from rich.console import Console
 
 from tfrl.core import score_text
-from tfrl.training.progress import Progress
-from tfrl.training.session import Training
+from tfrl.runs.progress import Progress
+from tfrl.training.lifecycle import Training
 
 _SECONDS_BETWEEN_LINES = 5.0
 _SECONDS_BETWEEN_FRAMES = 0.25

@@ -10,18 +10,13 @@ import numpy as np
 from scipy import stats
 
 from tfrl.config.catalogue import builtin_agents
-from tfrl.config.resolve import Config
+from tfrl.config.config import Config
+from tfrl.config.options import Tag, tagged
+from tfrl.config.run import RunOptions
 from tfrl.errors import InputError, suggest
-from tfrl.training.run_dir import RunDirectory
+from tfrl.runs.directory import RunDirectory
 
 log = logging.getLogger(__name__)
-
-# These do not change what is learned.
-_INCIDENTAL = frozenset({
-    "seed", "preset", "checkpoint_every", "keep_checkpoints", "save_replay", "eval_every",
-    "eval_episodes", "log_every", "media", "video_every", "watch_every", "publish_to",
-    "keep_versions", "threads", "device", "gpu_memory_fraction", "ray", "study",
-})  # fmt: skip
 
 
 @dataclass
@@ -96,7 +91,8 @@ def _settings(run: RunDirectory) -> dict[str, Any]:
     # An option newer than the run had its default. A user's own agent may not be importable here.
     if values["agent"] in builtin_agents():
         values = Config.from_values(values).to_values()
-    return {key: x for key, x in values.items() if key not in _INCIDENTAL}
+    incidental = {"preset", *tagged(Tag.INCIDENTAL, RunOptions)}
+    return {key: x for key, x in values.items() if key not in incidental}
 
 
 def _runs(paths: list[Path]) -> list[RunDirectory]:

@@ -14,6 +14,7 @@ from tfrl.config.options import (
     Positive,
     PositiveCount,
     Sizes,
+    Tag,
     option,
 )
 from tfrl.core import EnvSpec, Leaf
@@ -46,10 +47,13 @@ MaxGradNorm = Annotated[NonNegative, Field(description="Clip the gradient's norm
 Hidden = Annotated[
     Sizes | None,
     Field(description="Dense layer sizes, such as 64,64. By default they suit the network."),
+    Tag.NETWORK,
 ]
 Activation = Annotated[
     Literal["tanh", "relu", "elu", "gelu", "selu", "silu", "leaky-relu", "sigmoid", "softplus"],
     Field(description="Of the dense layers of an MLP. Convolutional networks use relu throughout."),
+    Tag.NETWORK,
+    Tag.SHAPELESS,
 ]
 Initializer = Annotated[
     Literal["orthogonal", "uniform", "normal"],
@@ -61,7 +65,9 @@ EntropySchedule = Annotated[Schedule, Field(description="As for the learning rat
 ValueWeight = Annotated[NonNegative, Field(description="Weight of the critic's loss.")]
 NormalizeAdvantages = Annotated[bool, Field(description="Standardise advantages in each batch.")]
 SharedNetwork = Annotated[
-    bool | None, Field(description="One torso for actor and critic. By default, only for pictures.")
+    bool | None,
+    Field(description="One torso for actor and critic. By default, only for pictures."),
+    Tag.NETWORK,
 ]
 InitialLogStd = Annotated[
     float, Field(description="Of continuous actions, whose bounds are scaled to -1 and 1.")
@@ -98,16 +104,25 @@ class AgentOptions(Options):
     rmsprop_momentum: Fraction = option(0.0, "RMSprop's momentum.")
     max_grad_norm: MaxGradNorm = 0.5
     network: Annotated[str, BeforeValidator(_network)] = option(
-        "auto", f"{', '.join(NETWORKS)}, or the module:Class of a Keras layer or model."
+        "auto",
+        f"{', '.join(NETWORKS)}, or the module:Class of a Keras layer or model.",
+        Tag.NETWORK,
+        Tag.USER_CODE,
     )
     hidden: Hidden = None
     activation: Activation = "tanh"
-    layer_norm: bool = option(False, "Normalise each dense layer before its activation.")
+    layer_norm: bool = option(
+        False, "Normalise each dense layer before its activation.", Tag.NETWORK, Tag.SHAPELESS
+    )
     initializer: Initializer = "orthogonal"
-    input_scale: Positive = option(1.0, "Multiplies the input. Sparse pictures need more than 1.")
-    frame_difference: bool = option(False, "See only the newest frame minus the one before.")
+    input_scale: Positive = option(
+        1.0, "Multiplies the input. Sparse pictures need more than 1.", Tag.NETWORK, Tag.SHAPELESS
+    )
+    frame_difference: bool = option(
+        False, "See only the newest frame minus the one before.", Tag.NETWORK
+    )
     normalize_observations: bool = option(
-        False, "Standardise Box observations (not pictures) with running statistics."
+        False, "Standardise Box observations (not pictures) with running statistics.", Tag.NETWORK
     )
     normalize_rewards: bool = option(
         False, "Divide rewards by the running deviation of the discounted return."
@@ -125,7 +140,7 @@ class AgentOptions(Options):
         """Refuse spaces that these options cannot learn."""
         if self.frame_difference and spec.frame_stack < 2:
             raise InputError("--frame-difference needs stacked Atari frames. Leave it out.")
-        if self.end_at_life_loss and not spec.is_atari:
+        if self.end_at_life_loss and "lives" not in spec.capabilities:
             raise InputError("--end-at-life-loss needs an Atari id. Use --no-end-at-life-loss.")
         pictures = [leaf for leaf in spec.observations if self.convolutions_for(leaf)]
         if self.network.endswith("-cnn") and ":" not in self.network and not pictures:

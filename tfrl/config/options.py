@@ -1,13 +1,27 @@
 """How an option is declared: one typed field, from which flags, TOML keys and docs all follow."""
 
 import decimal
+import enum
 import re
 import types
 import typing
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
+
+from tfrl.errors import InputError, suggest
+
+
+class Tag(enum.Enum):
+    """What is true of an option, beyond its type."""
+
+    FIXED = "A run option that a resume cannot change."
+    INCIDENTAL = "It does not change what is learned, so `compare` overlooks it."
+    NETWORK = "Weights mean nothing without the value that they were learned with."
+    SHAPELESS = "A NETWORK option whose mismatch no weight's shape would reveal."
+    USER_CODE = "It may hold a `module:name`, which building the run imports."
 
 
 def parse_count(value: Any) -> int:
@@ -38,8 +52,17 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 
 
-def option(default: Any, help: str) -> Any:
-    return Field(default=default, description=help)
+def option(default: Any, help: str, *tags: Tag) -> Any:
+    """Declare an option. Its flag, config key, Python argument and reference entry follow."""
+    field = Field(default=default, description=help)
+    field.metadata.extend(tags)
+    return field
+
+
+def tagged(tag: Tag, *groups: "type[Options]") -> set[str]:
+    """The options with a tag, which stays on one that a subclass declares again."""
+    bases = [base for group in groups for base in group.__mro__ if issubclass(base, Options)]
+    return {name for base in bases for name, x in base.model_fields.items() if tag in x.metadata}
 
 
 def flag(name: str) -> str:
@@ -76,3 +99,26 @@ class Options(BaseModel):
             elif typing.get_origin(kind) is typing.Literal:
                 values[name] = value.strip().lower().replace("_", "-")
         return values
+
+
+Group = TypeVar("Group", bound=Options)
+
+
+def validate(group: type[Group], values: Mapping[str, Any]) -> Group:
+    try:
+        return group(**{name: x for name, x in values.items() if name in group.model_fields})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if not problem["loc"]:
+            raise InputError(reason) from None
+        name = str(problem["loc"][0])
+        reason = reason if reason.endswith((".", "?")) else f"{reason}."
+        raise InputError(f"{flag(name)} is {values[name]!r}, but {reason}") from None
+
+
+def validate_only(group: type[Group], values: Mapping[str, Any]) -> Group:
+    """As `validate`, but refuse what the group does not have."""
+    for name in values.keys() - group.model_fields.keys():
+        raise InputError(f"There is no option '{name}'.{suggest(name, group.model_fields)}")
+    return validate(group, values)

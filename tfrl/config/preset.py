@@ -41,11 +41,16 @@ def named_preset(name: str) -> Preset:
     return presets[name.lower()]
 
 
-def default_preset(agent: str, env_id: str) -> Preset | None:
+def default_preset(agent: str, env_id: str, frames: str | None = None) -> Preset | None:
     from tfrl.envs.ids import family  # Gymnasium is too slow an import for --help.
 
-    for key in (env_id, family(env_id)):
+    def suits_the_frames(preset: Preset) -> bool:
+        """A network that was tuned for a picture made for Pong is wrong for the screen itself."""
+        return "frames" not in preset.options or str(frames).strip().lower() != "standard"
+
+    name = env_id.rpartition(":")[2]
+    for key in (name, family(name)):
         for preset in all_presets().values():
-            if preset.agent == agent and key in preset.default_for:
+            if preset.agent == agent and key in preset.default_for and suits_the_frames(preset):
                 return preset
     return None

@@ -1,19 +1,12 @@
 """Reading TOML as people save it."""
 
-import codecs
+import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tfrl.errors import InputError
-
-_BYTE_ORDER_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 
 
 def read_options(path: Path) -> dict[str, Any]:
@@ -22,7 +15,7 @@ def read_options(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from None
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         # An old Windows code page. It does no harm in comments; anywhere else it would be a guess.
         text = data.decode("ascii", "replace")
@@ -47,12 +40,3 @@ def canonical_keys(values: Mapping[str, Any], origin: str) -> dict[str, Any]:
             raise InputError(f"{origin} sets {name} twice. Keep one.")
         canonical[name] = value
     return canonical
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" in data[:2]:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8-sig"

@@ -7,10 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tfrl import names
-from tfrl.config.options import Count, Options, Positive, PositiveCount, option
-
-FIXED_AT_START = ("seed", "init_from")
-"""The run options that a resume cannot change."""
+from tfrl.config.options import Count, Options, Positive, PositiveCount, Tag, option
+from tfrl.core import EnvConfig
 
 
 def parse_env_args(value: Any) -> Any:
@@ -58,6 +56,7 @@ Wrappers = Annotated[
     list[str],
     BeforeValidator(_names),
     Field(description="module:Name of a Gymnasium wrapper, innermost first; repeatable."),
+    Tag.USER_CODE,
 ]
 
 
@@ -78,8 +77,14 @@ class EnvOptions(Options):
         "karpathy-binary",
         "karpathy-grey",
     ] = option(
-        "standard", "Atari preprocessing. standard is 84x84x4; the others are for Pong only."
+        "standard",
+        "Atari preprocessing. standard is 84x84x4; the others are for Pong only.",
+        Tag.NETWORK,
     )
+
+    def for_id(self, env_id: str) -> EnvConfig:
+        given = self.model_dump()
+        return EnvConfig(env_id, given.pop("env_arg"), given.pop("wrapper"), **given)
 
 
 class RunOptions(Options):
@@ -88,38 +93,58 @@ class RunOptions(Options):
     steps: PositiveCount = option(
         200_000, "Total agent steps over all environments. The last rollout is finished."
     )
-    seed: Count | None = option(None, "Without it, one is drawn and recorded.")
+    seed: Count | None = option(
+        None, "Without it, one is drawn and recorded.", Tag.FIXED, Tag.INCIDENTAL
+    )
     stop_at: float | None = option(
         None, "Stop once the mean return of the last 20 training episodes reaches this."
     )
     init_from: str | None = option(
-        None, "Start from this run's weights. Its network's options outrank the preset's."
+        None,
+        "Start from this run's weights. Its network's options outrank the preset's.",
+        Tag.FIXED,
     )
-    checkpoint_every: Count = option(50_000, "Steps between checkpoints; 0: first and last only.")
+    checkpoint_every: Count = option(
+        50_000, "Steps between checkpoints; 0: first and last only.", Tag.INCIDENTAL
+    )
     keep_checkpoints: Annotated[PositiveCount, Field(ge=2)] = option(
-        2, "How many checkpoints to keep, besides the best."
+        2, "How many checkpoints to keep, besides the best.", Tag.INCIDENTAL
     )
-    save_replay: bool = option(True, "Put the replay memory in checkpoints.")
-    eval_every: Count = option(25_000, "Steps between evaluations; 0 turns them off.")
-    eval_episodes: PositiveCount = option(10, "Greedy episodes in each evaluation.")
+    save_replay: bool = option(True, "Put the replay memory in checkpoints.", Tag.INCIDENTAL)
+    eval_every: Count = option(
+        25_000, "Steps between evaluations; 0 turns them off.", Tag.INCIDENTAL
+    )
+    eval_episodes: PositiveCount = option(10, "Greedy episodes in each evaluation.", Tag.INCIDENTAL)
     log_every: PositiveCount | None = option(
-        None, "Steps between logged points. By default a hundredth of the run, 10,000 at most."
+        None,
+        "Steps between logged points. By default a hundredth of the run, 10,000 at most.",
+        Tag.INCIDENTAL,
     )
-    media: bool = option(True, "Log pictures, histograms and the graph to TensorBoard.")
-    video_every: Count = option(0, "Steps between episodes recorded to videos/; 0: never.")
-    watch_every: Count = option(0, "Steps between episodes shown in a window; 0: never.")
+    media: bool = option(
+        True, "Log pictures, histograms and the graph to TensorBoard.", Tag.INCIDENTAL
+    )
+    video_every: Count = option(
+        0, "Steps between episodes recorded to videos/; 0: never.", Tag.INCIDENTAL
+    )
+    watch_every: Count = option(
+        0, "Steps between episodes shown in a window; 0: never.", Tag.INCIDENTAL
+    )
     publish_to: str | None = option(
-        None, "Export each new best policy as the next version in this folder."
+        None, "Export each new best policy as the next version in this folder.", Tag.INCIDENTAL
     )
-    keep_versions: PositiveCount = option(3, "How many of its published versions a run keeps.")
+    keep_versions: PositiveCount = option(
+        3, "How many of its published versions a run keeps.", Tag.INCIDENTAL
+    )
     threads: Annotated[PositiveCount, Field(le=1024)] | None = option(
-        None, "CPU threads. By default, chosen from the network and the machine."
+        None, "CPU threads. By default, chosen from the network and the machine.", Tag.INCIDENTAL
     )
     device: Literal["cpu", "gpu"] | None = option(
-        None, "By default a GPU for convolutional networks, if there is one, and else the CPU."
+        None,
+        "By default a GPU for convolutional networks, if there is one, and else the CPU.",
+        Tag.INCIDENTAL,
     )
     gpu_memory_fraction: Annotated[Positive, Field(le=1)] | None = option(
-        None, "Cap GPU memory at this share. Without it, memory grows as needed."
+        None, "Cap GPU memory at this share. Without it, memory grows as needed.", Tag.INCIDENTAL
     )
     eager: bool = option(False, "Compile no graphs, so that a debugger can step through an update.")
     xla: bool | None = option(
@@ -129,11 +154,13 @@ class RunOptions(Options):
         False, "Without workers or a store: collect the next rollout while learning from this one."
     )
     workers: Count = option(0, "Collect on this many Ray workers, each with --num-envs of its own.")
-    ray: str | None = option(None, "Address of a Ray cluster to join, in place of a local Ray.")
+    ray: str | None = option(
+        None, "Address of a Ray cluster to join, in place of a local Ray.", Tag.INCIDENTAL
+    )
     store: str | None = option(
         None, "Learn from actors through this MongoDB URI. TFRL_STORE works too."
     )
-    study: str = option("default", "Keeps runs in one database apart.")
+    study: str = option("default", "Keeps runs in one database apart.", Tag.INCIDENTAL)
     queue_size: PositiveCount = option(4, "Batches that the store holds before actors wait.")
     max_lag: Count = option(8, "On-policy agents drop batches more than this many updates old.")
 

@@ -14,7 +14,9 @@ import pymongo
 from pymongo import errors
 
 from tfrl.config.commands import ActorOptions
-from tfrl.config.resolve import Config, store_from_environment
+from tfrl.config.config import Config, builtin_tagged, user_code
+from tfrl.config.options import Tag
+from tfrl.config.resolve import store_from_environment
 from tfrl.core import EnvSpec
 from tfrl.distributed import records
 from tfrl.distributed.queue import Queue
@@ -22,6 +24,7 @@ from tfrl.distributed.store import OUTAGES, PARTING_SECONDS, Document, Store
 from tfrl.distributed.worker import Worker
 from tfrl.errors import InputError, RunError
 from tfrl.experience.rollout import Request
+from tfrl.stored import from_json
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -82,7 +85,7 @@ class _Actor:
                 if weights:
                     version = study["version"]
                     worker.set_weights(weights, version)
-                rollout = worker.collect(Request(**study["request"]))
+                rollout = worker.collect(from_json(Request, study["request"]))
                 self._send(queue, records.pack(rollout.to_arrays()), study["version"])
                 self.batches, self.steps = self.batches + 1, self.steps + rollout.steps
 
@@ -157,8 +160,7 @@ class _Actor:
 
 def _refuse_named_code(values: dict[str, Any], allowed_env: str | None) -> None:
     """Importing what the store names would let anyone who can write to it run code here."""
-    given = [values["agent"], values["env"], values["network"], values["wrapper"]]
-    named = [str(name) for name in given if ":" in str(name)]
+    named = user_code(values, builtin_tagged(Tag.USER_CODE))
     if allowed_env is None and named:
         raise InputError(
             f"This run uses custom code ({', '.join(named)}), and an actor never imports what a "

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrl import seeds
-from tfrl.config.resolve import Config
+from tfrl.config.config import Config
 from tfrl.core import EnvSpec
 from tfrl.distributed.ray_cluster import connect, worker_environment
 from tfrl.distributed.weights import WeightWatcher

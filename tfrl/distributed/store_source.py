@@ -11,7 +11,7 @@ from dataclasses import asdict
 import pymongo
 from pymongo import errors
 
-from tfrl.config.resolve import Config
+from tfrl.config.config import Config
 from tfrl.core import EnvSpec
 from tfrl.distributed import records
 from tfrl.distributed.queue import Queue

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfrl.assembly import build_agent, build_collector
-from tfrl.config.resolve import Config
+from tfrl import seeds
+from tfrl.assembly import build_agent, collector_of, start_lane
+from tfrl.config.config import Config
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
 
@@ -16,7 +17,8 @@ class Worker:
     def __init__(self, config: Config, spec: EnvSpec, rng: np.random.Generator) -> None:
         built = build_agent(config, spec)
         self._model = built.agent.policy
-        self._collector = build_collector(config, built, rng)
+        seeds.seed_globals(rng.spawn(1)[0])
+        self._collector = collector_of(start_lane(config, rng), built)
         self._num_envs = config.options.num_envs
         self._version = 0
 

@@ -24,6 +24,8 @@ class EnvBatch(Protocol):
     spec: EnvSpec
     size: int
     frames_per_second: float
+    can_pause: bool
+    """Whether `step` may be given `active`."""
 
     def reset(self, seeds: np.ndarray) -> Observations: ...
 

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import load_env_creator
 from tfrl import names
 from tfrl.core import EnvConfig
 from tfrl.envs import ids
-from tfrl.envs.atari import AtariBatch
+from tfrl.envs.atari.emulator import AtariBatch
 from tfrl.envs.batch import EnvBatch
 from tfrl.envs.gym_batch import GymBatch
 from tfrl.errors import InputError, UserCodeError, require, suggest
@@ -38,8 +38,7 @@ def build_envs(
         raise InputError(f"{config.id} needs another package: {error}") from None
     except Exception as error:
         raise UserCodeError(f"Building the environment {config.id} failed: {error!r}") from error
-    own_limit = found.max_episode_steps if isinstance(found, Registration) else None
-    return GymBatch(config.id, envs, config.max_episode_steps or own_limit)
+    return GymBatch(config.id, envs)
 
 
 def has_display() -> bool:

@@ -18,14 +18,16 @@ from tfrl.errors import InputError, RunError, UserCodeError
 
 
 class GymBatch:
-    def __init__(self, name: str, envs: list[gymnasium.Env], time_limit: int | None) -> None:
+    can_pause = True
+
+    def __init__(self, name: str, envs: list[gymnasium.Env]) -> None:
         self._name = name
         self._envs = envs
         self.size = len(envs)
         self.spec = EnvSpec(
             observation_leaves(envs[0].observation_space),
             action_leaf(envs[0].action_space),
-            time_limit=time_limit,
+            time_limit=_time_limit(envs[0]),
         )
         self.frames_per_second = envs[0].metadata.get("render_fps") or 30
         self._current = {
@@ -113,3 +115,13 @@ class GymBatch:
             raise InputError(f"{self._name} needs another package: {error}") from None
         except Exception as error:
             raise UserCodeError(f"The environment {self._name} raised {error!r}") from error
+
+
+def _time_limit(env: gymnasium.Env) -> int | None:
+    """The tightest limit among the wrappers, whoever put it there."""
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            limits.append(int(env._max_episode_steps))
+        env = env.env
+    return min(limits, default=None)

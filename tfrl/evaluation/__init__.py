@@ -1,1 +1,1 @@
-"""Playing any policy, recording it, and comparing runs."""
+"""Playing any policy, and recording it."""

@@ -103,7 +103,7 @@ def evaluate_policy(
     """Build the environments, play, and clean up. When watching, games go one at a time."""
     watched = bool(video or render)
     games = min(episodes, games or (1 if watched else DEFAULT_GAMES))
-    with ExitStack() as stack:
+    with seeds.own_globals(seed), ExitStack() as stack:
         envs = build_envs(env, games, pausable=True, render=watched, threads=runtime.cpu_count())
         stack.enter_context(closing(envs))
         if not spec.fits(envs.spec):

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfrl.core import Observations
 from tfrl.envs.batch import EnvBatch, Step
-from tfrl.errors import RunError
+from tfrl.errors import InputError, RunError
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.seeds import environment_seeds
 
@@ -49,6 +49,11 @@ class Collector:
         self._closed = False
 
     def collect(self, request: Request) -> Rollout:
+        if request.whole_episodes and not self._envs.can_pause:
+            raise InputError(
+                "The agent asks for whole episodes, and these environments cannot pause. Give its "
+                "Options a `whole_episodes` property that returns True."
+            )
         self._before_rollout(request)
         size = self._envs.size
         pacer = _EpisodePacer(request, size) if request.whole_episodes else None

@@ -14,6 +14,7 @@ import numpy as np
 from tfrl.core import EnvSpec, Observations
 from tfrl.experience.rollout import Rollout
 
+Rows = np.ndarray
 _NONE = -1
 _SPARE_FRAMES = 2048
 _SMALL_FRAME_BYTES = 1024
@@ -21,6 +22,8 @@ _MOST_STREAMS = 4096
 
 
 class Transitions(NamedTuple):
+    """A batch from replay. Every array begins with the shape that was asked for."""
+
     observations: Observations
     actions: np.ndarray
     rewards: np.ndarray
@@ -50,6 +53,8 @@ def replay_bytes(spec: EnvSpec, capacity: int) -> int:
 
 
 class Replay:
+    """Keeps the last `capacity` transitions. Put it in an agent's `state` as "replay"."""
+
     def __init__(self, spec: EnvSpec, capacity: int) -> None:
         self._spec = spec
         self._capacity = capacity
@@ -66,49 +71,58 @@ class Replay:
         return min(self._added, self._capacity)
 
     def add(self, rollout: Rollout, rewards: np.ndarray, terminal: np.ndarray) -> None:
-        """Store an unpadded rollout, with the learner's view [T, N] of rewards and terminals."""
+        """Store a rollout's real steps, with the learner's view [T, N] of rewards and terminals."""
         if not self._columns:
             self._allocate(rollout.actions.shape[2:], rollout.actions.dtype)
-        length, width = rewards.shape
-        ended = rollout.ended.T
-        positions = zip(rollout.streams, rollout.sequence, strict=True)
-        previous = np.array([self._previous(*at, rewards.size) for at in positions])
-        windows = self._add_frames(rollout, ended, previous)
+        # Each environment's steps in turn, so that a step's successor is the next of the list.
+        envs, times = np.nonzero(rollout.mask.T)
+        ended = rollout.ended[times, envs]
+        is_first = np.diff(envs, prepend=-1) > 0
+        is_last = np.roll(is_first, -1)
+        previous = np.full(len(envs), _NONE)
+        previous[is_first] = [
+            self._previous(rollout.streams[env], rollout.sequence[env], len(envs))
+            for env in envs[is_first]
+        ]
+        windows = self._add_frames(rollout, envs, times, is_first | np.roll(ended, 1), previous)
 
-        serials = self._added + np.arange(width * length).reshape(width, length)
-        successors = np.where(ended, _NONE, serials + 1)
-        successors[:, -1] = _NONE
+        serials = self._added + np.arange(len(envs))
         continued = previous != _NONE
-        self._columns["successor"][previous[continued] % self._capacity] = serials[continued, 0]
+        self._columns["successor"][previous[continued] % self._capacity] = serials[continued]
         new = {
             "frames": windows,
-            "action": rollout.actions.swapaxes(0, 1),
-            "reward": rewards.T,
-            "terminal": terminal.T,
-            "successor": successors,
+            "action": rollout.actions[times, envs],
+            "reward": rewards[times, envs],
+            "terminal": terminal[times, envs],
+            "successor": np.where(ended | is_last, _NONE, serials + 1),
         }
         for name, values in new.items():
             self._columns[name][serials % self._capacity] = values
-        self._added += serials.size
+        self._added += len(serials)
 
-        for env in np.flatnonzero(~ended[:, -1]):
-            tail = _Tail(int(rollout.sequence[env]) + length, int(serials[env, -1]))
-            self._tails[int(rollout.streams[env])] = tail
-        while len(self._tails) > max(_MOST_STREAMS, width):
+        sequences = rollout.sequence + rollout.mask.sum(axis=0)
+        for env, serial in zip(envs[is_last & ~ended], serials[is_last & ~ended], strict=True):
+            self._tails[int(rollout.streams[env])] = _Tail(int(sequences[env]), int(serial))
+        while len(self._tails) > max(_MOST_STREAMS, len(sequences)):
             del self._tails[next(iter(self._tails))]
 
     def sample(
         self, rng: np.random.Generator, shape: tuple[int, ...], gamma: float, n_step: int = 1
     ) -> Transitions:
-        """Draw uniformly. A return is shorter than `n_step` where its episode or stream ends."""
-        columns = self._columns
-        first = rng.integers(len(self), size=shape)
-        oldest_frame = self._frames_added - self._frame_capacity
-        stale = columns["frames"][first, 0] < oldest_frame
-        if stale.any():
-            whole = np.flatnonzero(columns["frames"][: len(self), 0] >= oldest_frame)
-            first[stale] = rng.choice(whole, np.count_nonzero(stale))
+        """Draw uniformly."""
+        return self.at(self.whole(rng.integers(len(self), size=shape), rng), gamma, n_step)
 
+    def whole(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """These rows, with a uniform draw in place of each whose frames are overwritten."""
+        oldest = self._columns["frames"][: len(self), 0]
+        limit = self._frames_added - self._frame_capacity
+        if (stale := oldest[rows] < limit).any():
+            rows[stale] = rng.choice(np.flatnonzero(oldest >= limit), np.count_nonzero(stale))
+        return rows
+
+    def at(self, rows: np.ndarray, gamma: float, n_step: int = 1) -> Transitions:
+        """These rows. A return is shorter than `n_step` where its episode or stream ends."""
+        columns, first = self._columns, rows
         last = first
         rewards = columns["reward"][first]
         discounts = np.where(columns["terminal"][first], np.float32(0), np.float32(gamma))
@@ -127,6 +141,7 @@ class Replay:
         )
 
     def get_state(self) -> dict[str, np.ndarray]:
+        """For checkpoints."""
         frames = min(self._frames_added, self._frame_capacity)
         return {
             "counts": np.array([self._added, self._frames_added]),
@@ -135,6 +150,7 @@ class Replay:
         }
 
     def set_state(self, state: dict[str, np.ndarray]) -> None:
+        """From a checkpoint. Episodes restart after one, so no stream goes on."""
         self._added, self._frames_added = state["counts"].tolist()
         self._tails = {}
         if self._added:
@@ -169,32 +185,34 @@ class Replay:
         age = self._frames_added - oldest + coming_steps * (self._stack + 1)
         return tail.transition if age <= self._frame_capacity else _NONE
 
-    def _add_frames(self, rollout: Rollout, ended: np.ndarray, previous: np.ndarray) -> np.ndarray:
-        """Store the frames not seen before. Return each step's K + 1 serial numbers, [N, T]."""
+    def _add_frames(
+        self, rollout: Rollout, envs: Rows, times: Rows, starts: np.ndarray, previous: Rows
+    ) -> np.ndarray:
+        """Store the frames not seen before. Return each step's K + 1 serial numbers.
+
+        A step brings one new frame, and one that `starts` a chain also brings its whole stack,
+        unless it has that from a `previous` transition. With K = 2, three steps of which the
+        first and the last start chains get [0, 1, 2], [1, 2, 3] and [4, 5, 6].
+        """
         stack, continued = self._stack, previous != _NONE
-        # A step brings one new frame; the first step of a chain also brings its whole stack.
-        starts = np.concatenate([~continued[:, None], ended[:, :-1]], axis=1)
-        is_new = np.ones((*ended.shape, stack + 1), bool)
-        is_new[..., :stack] = starts[..., None]
+        is_new = np.ones((len(envs), stack + 1), bool)
+        is_new[:, :stack] = (starts & ~continued)[:, None]
         serials = self._frames_added + np.cumsum(is_new).reshape(is_new.shape) - 1
-        self._frames_added = int(serials[-1, -1, -1]) + 1
+        self._frames_added = int(serials[-1, -1]) + 1
         slots = serials % self._frame_capacity
         kept = is_new & (serials >= self._frames_added - self._frame_capacity)
-        envs, times, depths = np.nonzero(kept[..., :stack])
-        newest = kept[..., stack]
-        for name, following in rollout.next_observations().items():
-            before, after = rollout.observations[name], following.swapaxes(0, 1)
+        (steps, depths), newest = np.nonzero(kept[:, :stack]), kept[:, stack]
+        for name, after in rollout.next_observations().items():
+            before, frames = rollout.observations[name], self._frames[name]
             if stack == 1:
                 before, after = before[..., None], after[..., None]
-            self._frames[name][slots[envs, times, depths]] = before[times, envs, ..., depths]
-            self._frames[name][slots[..., stack][newest]] = after[..., -1][newest]
+            frames[slots[steps, depths]] = before[times[steps], envs[steps], ..., depths]
+            frames[slots[newest, stack]] = after[times[newest], envs[newest], ..., -1]
 
         inherited = self._columns["frames"][previous[continued] % self._capacity, 1:]
-        serials[continued, 0, :stack] = inherited
-        is_new[:, 0] = True
-        chain = serials[is_new]
-        ends = np.cumsum(is_new).reshape(is_new.shape)[..., -1:]
-        windows: np.ndarray = chain[ends - np.arange(stack + 1, 0, -1)]
+        serials[continued, :stack], is_new[continued] = inherited, True
+        ends = np.cumsum(is_new.sum(axis=1))[:, None]
+        windows: np.ndarray = serials[is_new][ends - np.arange(stack + 1, 0, -1)]
         return windows
 
     def _rebuild(self, serials: np.ndarray) -> Observations:

@@ -53,10 +53,12 @@ class Rollout:
 
     @property
     def steps(self) -> int:
+        """How many real steps it holds."""
         return int(np.count_nonzero(self.mask))
 
     @property
     def ended(self) -> np.ndarray:
+        """[T, N]: where an episode ended, for either reason."""
         ended: np.ndarray = self.terminated | self.truncated
         return ended
 
@@ -68,6 +70,7 @@ class Rollout:
         return following
 
     def to_arrays(self) -> dict[str, np.ndarray]:
+        """Flat, with a slash between a field and its leaves."""
         arrays = {}
         for name, value in vars(self).items():
             if isinstance(value, dict):
@@ -78,6 +81,7 @@ class Rollout:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Rollout":
+        """The inverse of `to_arrays`."""
         values: dict[str, Any] = {}
         for key, array in arrays.items():
             name, _, leaf = key.partition("/")

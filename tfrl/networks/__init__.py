@@ -1,1 +1,1 @@
-"""Keras models, action distributions and graph compilation."""
+"""The Keras models that agents are made of."""

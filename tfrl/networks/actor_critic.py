@@ -7,13 +7,14 @@ import tensorflow as tf
 
 from tfrl.config.agent import AgentOptions
 from tfrl.core import EnvSpec
-from tfrl.networks import distributions
-from tfrl.networks.actions import BoxActions, DiscreteActions, standard_normal
+from tfrl.networks.heads import CategoricalHead, GaussianHead
 from tfrl.networks.policy import PolicyModel, Tensors
 from tfrl.networks.torso import Torso, dense
 
 
 class ActorCritic(PolicyModel):
+    """A stochastic policy for any spaces. Calling it gives its parameters, and the values."""
+
     def __init__(
         self,
         spec: EnvSpec,
@@ -23,13 +24,15 @@ class ActorCritic(PolicyModel):
         mixes_uniform: bool = False,
     ) -> None:
         super().__init__(spec, options)
-        self._is_discrete = spec.action.kind == "discrete"
         self._mixes_uniform = mixes_uniform
-        self.actions: Any = (DiscreteActions if self._is_discrete else BoxActions)(spec.action)
-        self.noise_size = self.actions.width
-        if not self._is_discrete:
+        self.actions: Any
+        if spec.action.kind == "discrete":
+            self.actions = CategoricalHead(spec.action)
+        else:
             start = keras.initializers.Constant(initial_log_std)
-            self.log_std = self.add_weight(shape=(self.actions.width,), initializer=start)
+            self.log_std = self.add_weight(shape=(spec.action.size,), initializer=start)
+            self.actions = GaussianHead(spec.action, self.log_std)
+        self.noise_size = self.actions.width
         self.torso = Torso(spec, options)
         # A small gain starts the policy near uniform.
         self.policy_head = dense(options, self.actions.width, gain=0.01)
@@ -48,44 +51,30 @@ class ActorCritic(PolicyModel):
             features = self.critic_torso(inputs)
         return parameters, tf.squeeze(self.value_head(features), axis=1)
 
-    def distribution(self, parameters: tf.Tensor) -> distributions.Factored:
-        """What training samples from, uniform exploration included."""
-        if self._is_discrete:
-            return distributions.categorical(self._exploring_logits(parameters))
-        return distributions.gaussian(parameters, self.log_std.value)
+    def distribution(self, parameters: tf.Tensor) -> Any:
+        """What training samples from. It has `log_prob(actions)` and `entropy()`, each [B]."""
+        return self.actions.distribution(parameters, self._uniform_share())
 
     def critic_variables(self) -> list[Any]:
+        """The variables that only the critic uses."""
         layers = [layer for layer in (self.critic_torso, self.value_head) if layer is not None]
         return [variable for layer in layers for variable in layer.trainable_variables]
 
     def greedy(self, observations: Tensors) -> Tensors:
         parameters, values = self(observations)
-        outputs = {} if values is None else {"value": values}
-        actions = parameters
-        if self._is_discrete:
-            outputs["logits"] = parameters
-            actions = self.actions.best(self.actions.table(parameters))
-        return {"action": self.actions.for_environment(actions), **outputs}
+        action = self.actions.for_environment(self.actions.best(parameters))
+        outputs = {"action": action, "value": values, self.actions.served_as: parameters}
+        return {name: x for name, x in outputs.items() if name and x is not None}
 
     def sample(self, observations: Tensors, noise: tf.Tensor) -> Tensors:
         parameters, _ = self(observations, with_value=False)
-        parameters = self.actions.table(parameters) if self._is_discrete else parameters
-        return {"action": self.actions.for_environment(self._draw(parameters, noise))}
+        return {"action": self.actions.for_environment(self.actions.draw(parameters, noise))}
 
     def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
         parameters, _ = self(observations, with_value=False)
-        source = self._exploring_logits(parameters) if self._is_discrete else parameters
-        actions = self._draw(source, noise)
+        actions = self.actions.draw(parameters, noise, self._uniform_share())
         log_probs = self.distribution(parameters).log_prob(actions)
         return self.actions.for_environment(actions), actions, log_probs
 
-    def _exploring_logits(self, parameters: tf.Tensor) -> tf.Tensor:
-        logits = self.actions.table(parameters)
-        if self._mixes_uniform:
-            logits = self.actions.with_uniform(logits, self.exploration.value)
-        return logits
-
-    def _draw(self, parameters: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
-        if self._is_discrete:
-            return self.actions.sample(parameters, noise)
-        return parameters + tf.exp(self.log_std.value) * standard_normal(noise)
+    def _uniform_share(self) -> Any:
+        return self.exploration.value if self._mixes_uniform else None

@@ -1,5 +1,6 @@
 """A Keras optimiser tied to its variables, with gradient clipping."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -9,15 +10,20 @@ from tfrl.config.agent import AgentOptions
 
 
 class Optimizer:
+    """Trains a list of variables as the options say, at `learning_rate` until `set_rate`."""
+
     def __init__(self, options: AgentOptions, trained: list[Any]) -> None:
         self.trained = trained
         self._max_norm = options.max_grad_norm
         if options.optimizer == "adam":
             self._keras = keras.optimizers.Adam(
-                beta_1=options.adam_momentum, epsilon=options.optimizer_epsilon
+                options.learning_rate,
+                beta_1=options.adam_momentum,
+                epsilon=options.optimizer_epsilon,
             )
         else:
             self._keras = keras.optimizers.RMSprop(
+                options.learning_rate,
                 rho=options.rmsprop_decay,
                 momentum=options.rmsprop_momentum,
                 # Keras adds epsilon under the root; the option means the same for both optimisers.
@@ -30,14 +36,23 @@ class Optimizer:
         """The optimiser's own state, for checkpoints."""
         return list(self._keras.variables)
 
+    def slots(self) -> Iterator[tuple[Any, Any, str]]:
+        """Each variable of that state which belongs to a trained one, with it and its kind."""
+        for kind in ("momentum", "velocity"):
+            slots = [x for x in self.variables if x.name.endswith(kind)]
+            yield from ((*pair, kind) for pair in zip(slots, self.trained, strict=False))
+
     @property
     def iterations(self) -> tf.Tensor:
+        """How many steps it has taken."""
         return tf.convert_to_tensor(self._keras.iterations)
 
     def set_rate(self, rate: tf.Tensor) -> None:
+        """Follow a schedule. It can be called inside a compiled update."""
         self._keras.learning_rate.assign(rate)
 
     def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
+        """Of the trained variables; zero for one that the loss does not depend on."""
         zero = tf.UnconnectedGradients.ZERO
         tensors = [variable.value for variable in self.trained]
         gradients = tape.gradient(loss, tensors, unconnected_gradients=zero)
@@ -53,6 +68,7 @@ class Optimizer:
         return norm
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor) -> tf.Tensor:
+        """`apply` the `gradients`."""
         return self.apply(self.gradients(tape, loss))
 
 

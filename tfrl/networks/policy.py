@@ -7,10 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfrl.compiling.compiler import Compiler
 from tfrl.config.agent import AgentOptions
 from tfrl.core import EnvSpec, Observations, batch_size
+from tfrl.errors import InputError
 from tfrl.experience.rollout import Request
-from tfrl.networks.compiling import Compiler
 from tfrl.networks.encoder import Encoder
 
 Tensors = dict[str, tf.Tensor]
@@ -19,9 +20,14 @@ _STEPS_WORTH_FREEZING = 4
 
 
 class PolicyModel(keras.Model):
-    """Everything that acting needs, and so everything that workers get and exports hold."""
+    """Everything that acting needs, and so everything that workers get and exports hold.
+
+    A subclass makes its layers, sets `noise_size`, calls `create_weights`, and writes `call`,
+    `greedy`, `sample` and `explore`. `self.encoder(observations)` gives a network its floats.
+    """
 
     noise_size: int
+    """How many uniform numbers one action needs. The caller draws them, so graphs hold no state."""
 
     def __init__(self, spec: EnvSpec, options: AgentOptions) -> None:
         super().__init__(autocast=False)
@@ -44,15 +50,23 @@ class PolicyModel(keras.Model):
         raise NotImplementedError
 
     def set_exploration(self, share: float) -> None:
+        """Set the variable `exploration`, such as an epsilon, for `explore` to read."""
         # Assigning takes longer than a step of a small environment.
         if share != self._exploration:
             self._exploration = share
             self.exploration.assign(share)
 
     def blank_observations(self) -> Observations:
+        """A batch of one observation, all zeros."""
         return {x.name: np.zeros((1, *x.shape), x.dtype) for x in self.spec.observations}
 
     def create_weights(self) -> None:
+        """Build every layer. Call it last in `__init__`."""
+        if not hasattr(self, "noise_size"):
+            raise InputError(
+                f"{type(self).__name__} must set `noise_size`: how many uniform numbers its "
+                "`explore` and `sample` need for one action."
+            )
         self(self.blank_observations())
 
 

@@ -24,6 +24,7 @@ def _initializer(options: AgentOptions, gain: float) -> Any:
 
 
 def dense(options: AgentOptions, units: int, gain: float = 1.0) -> Any:
+    """A dense layer with the options' initialiser. `gain` scales an orthogonal one."""
     return keras.layers.Dense(units, kernel_initializer=_initializer(options, gain))
 
 

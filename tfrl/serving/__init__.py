@@ -1,1 +1,1 @@
-"""Exporting a policy, serving it over gRPC, and calling it."""
+"""The server and its client."""

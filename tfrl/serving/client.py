@@ -13,8 +13,8 @@ from grpc import StatusCode
 
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError, RunError
-from tfrl.serving import tensors, wire
-from tfrl.serving.description import Description, describe_inputs
+from tfrl.exporting.description import Description, describe_inputs
+from tfrl.wire import messages, tensors
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -53,14 +53,14 @@ class Client:
         self._latencies: deque[float] = deque(maxlen=100_000)
         self._channel = _channel(server, tls, tls_ca)
         self._predict: Any = self._channel.unary_unary(
-            f"/{wire.PREDICTION_SERVICE}/Predict",
-            wire.PredictRequest.SerializeToString,
-            wire.PredictResponse.FromString,
+            f"/{messages.PREDICTION_SERVICE}/Predict",
+            messages.PredictRequest.SerializeToString,
+            messages.PredictResponse.FromString,
         )
         self._status: Any = self._channel.unary_unary(
-            f"/{wire.MODEL_SERVICE}/GetModelStatus",
-            wire.GetModelStatusRequest.SerializeToString,
-            wire.GetModelStatusResponse.FromString,
+            f"/{messages.MODEL_SERVICE}/GetModelStatus",
+            messages.GetModelStatusRequest.SerializeToString,
+            messages.GetModelStatusResponse.FromString,
         )
         try:
             self._description, self._version = self._persistently(self._describe)
@@ -147,7 +147,7 @@ class Client:
     def _call(
         self, signature: str, inputs: dict[str, np.ndarray], wanted: list[str]
     ) -> tuple[dict[str, np.ndarray], int]:
-        request = wire.PredictRequest(output_filter=wanted)
+        request = messages.PredictRequest(output_filter=wanted)
         request.model_spec.name, request.model_spec.signature_name = self._model, signature
         if self._pinned is not None:
             request.model_spec.version.value = self._pinned
@@ -190,12 +190,12 @@ class Client:
         return RunError(f"The server at {self._server} said {error.code().name}: {error.details()}")
 
     def _status_report(self) -> str:
-        request = wire.GetModelStatusRequest(model_spec={"name": self._model})
+        request = messages.GetModelStatusRequest(model_spec={"name": self._model})
         try:
             versions = self._status(request, timeout=self._timeout).model_version_status
         except grpc.RpcError as error:
             return f" ({error.details()})"
-        state = wire.ModelVersionStatus.State.Name
+        state = messages.ModelVersionStatus.State.Name
         return f" ({', '.join(f'version {x.version} is {state(x.state)}' for x in versions)})"
 
 
@@ -203,7 +203,7 @@ def _channel(server: str, tls: bool, tls_ca: str | Path | None) -> grpc.Channel:
     if server.startswith(("http://", "https://")) or ":" not in server:
         raise InputError(f"The server should be HOST:PORT, such as 127.0.0.1:8500, not '{server}'.")
     options = [
-        ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
+        ("grpc.max_receive_message_length", messages.MAX_MESSAGE_BYTES),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 500),
     ]

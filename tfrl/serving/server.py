@@ -11,14 +11,20 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from tfrl import runtime
 from tfrl.config.commands import ServeOptions
 from tfrl.errors import InputError, RunError
-from tfrl.serving import wire
-from tfrl.serving.versions import models_in
+from tfrl.exporting.versions import models_in
+from tfrl.wire import messages
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
 _DRAIN_SECONDS = 10
-_SERVICES = ("", "PredictionService", "ModelService", wire.PREDICTION_SERVICE, wire.MODEL_SERVICE)
+_SERVICES = (
+    "",
+    "PredictionService",
+    "ModelService",
+    messages.PREDICTION_SERVICE,
+    messages.MODEL_SERVICE,
+)
 
 
 def serve(folder: Path, options: ServeOptions, stop: threading.Event) -> None:
@@ -29,7 +35,7 @@ def serve(folder: Path, options: ServeOptions, stop: threading.Event) -> None:
         maximum_concurrent_rpcs=options.max_requests,
         options=[
             ("grpc.so_reuseport", 0),  # Or two servers would silently share a port.
-            ("grpc.max_receive_message_length", wire.MAX_MESSAGE_BYTES),
+            ("grpc.max_receive_message_length", messages.MAX_MESSAGE_BYTES),
         ],
     )
     address = _listen(server, options)

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 from grpc import StatusCode
 
-from tfrl.serving import tensors, wire
 from tfrl.serving.shelf import Shelf, Version
+from tfrl.wire import messages, tensors
 
 MAX_BATCH = 4096
 
@@ -26,19 +26,19 @@ class Service:
 
     def handlers(self) -> list[grpc.GenericRpcHandler]:
         prediction = {
-            "Predict": _handler(self.predict, wire.PredictRequest),
-            "GetModelMetadata": _handler(self.metadata, wire.GetModelMetadataRequest),
+            "Predict": _handler(self.predict, messages.PredictRequest),
+            "GetModelMetadata": _handler(self.metadata, messages.GetModelMetadataRequest),
         }
-        status = {"GetModelStatus": _handler(self.status, wire.GetModelStatusRequest)}
+        status = {"GetModelStatus": _handler(self.status, messages.GetModelStatusRequest)}
         return [
-            grpc.method_handlers_generic_handler(wire.PREDICTION_SERVICE, prediction),
-            grpc.method_handlers_generic_handler(wire.MODEL_SERVICE, status),
+            grpc.method_handlers_generic_handler(messages.PREDICTION_SERVICE, prediction),
+            grpc.method_handlers_generic_handler(messages.MODEL_SERVICE, status),
         ]
 
     def predict(self, request: Any) -> Any:
-        response = wire.PredictResponse()
+        response = messages.PredictResponse()
         version = self._find(request, response)
-        name = request.model_spec.signature_name or wire.DEFAULT_SIGNATURE
+        name = request.model_spec.signature_name or messages.DEFAULT_SIGNATURE
         if name not in version.signatures.signature_def:
             raise Refusal(
                 f'Serving signature key "{name}" not found.', StatusCode.FAILED_PRECONDITION
@@ -63,9 +63,9 @@ class Service:
         for field in request.metadata_field:
             if field != "signature_def":
                 raise Refusal(f"Metadata field {field} is not supported")
-        response = wire.GetModelMetadataResponse()
+        response = messages.GetModelMetadataResponse()
         signatures = self._find(request, response).signatures
-        response.metadata["signature_def"].type_url = wire.SIGNATURE_MAP_URL
+        response.metadata["signature_def"].type_url = messages.SIGNATURE_MAP_URL
         response.metadata["signature_def"].value = signatures.SerializeToString()
         return response
 
@@ -84,7 +84,7 @@ class Service:
             served = ", ".join(sorted(self._shelf.models)) or "nothing yet"
             message = f"Could not find any versions of model {spec.name}; this server has {served}"
             raise Refusal(message, StatusCode.NOT_FOUND)
-        response = wire.GetModelStatusResponse()
+        response = messages.GetModelStatusResponse()
         for number, version in sorted(versions.items(), reverse=True):
             entry = response.model_version_status.add(version=number, state=version.state)
             entry.status.error_code = StatusCode.UNKNOWN.value[0] if version.error else 0

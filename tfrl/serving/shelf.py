@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from tfrl.errors import RunError
-from tfrl.serving import wire
-from tfrl.serving.saved import SavedModel
-from tfrl.serving.versions import models_in
+from tfrl.exporting.loading import SavedModel
+from tfrl.exporting.versions import models_in
+from tfrl.wire import messages
 
 log = logging.getLogger(__name__)
-_State = wire.ModelVersionStatus
+_State = messages.ModelVersionStatus
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Shelf:
 
 
 def _signature_map(model: SavedModel) -> Any:
-    signatures = wire.SignatureDefMap()
+    signatures = messages.SignatureDefMap()
     for name, function in model.signatures.items():
         signature = signatures.signature_def[name]
         signature.method_name = "tensorflow/serving/predict"

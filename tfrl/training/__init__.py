@@ -1,1 +1,1 @@
-"""The training loop, the run directory, checkpoints and metric sinks."""
+"""The one training loop, and what starts, evaluates and stops it."""

@@ -8,13 +8,14 @@ import numpy as np
 import psutil
 
 from tfrl import names, runtime
-from tfrl.config.resolve import Config
+from tfrl.config.config import Config, user_code
+from tfrl.config.options import Tag
 from tfrl.core import EnvSpec
 from tfrl.envs.build import build_envs
 from tfrl.errors import InputError, require
 from tfrl.evaluation.video import check_video, check_window
-from tfrl.serving.versions import check_export_folder
-from tfrl.training.run_dir import RunDirectory
+from tfrl.exporting.versions import check_export_folder
+from tfrl.runs.directory import RunDirectory
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,8 @@ def check_run(config: Config) -> EnvSpec:
     if run.publish_to:
         check_export_folder(Path(run.publish_to))
 
-    unnamed = [name for name in config.user_code() if not names.is_importable(name)]
+    named = user_code(config.to_values(), config.tagged(Tag.USER_CODE))
+    unnamed = [name for name in named if not names.is_importable(name)]
     if unnamed and (run.workers or run.ray or run.store):
         raise InputError(f"Other processes cannot import {unnamed[0]}. Move it into a module.")
     if unnamed:
@@ -69,3 +71,12 @@ def _check_memory(config: Config, spec: EnvSpec) -> None:
             f"This run's experience needs {needed / 1e9:,.1f} GB of memory, and the machine has "
             f"{available / 1e9:,.1f} GB. Lower {flags}."
         )
+
+
+def check_store(config: Config, run_id: str) -> None:
+    """Fail before TensorFlow loads if the store is out of reach, or its study is taken."""
+    if config.run.store:
+        from tfrl.distributed.store import Store
+
+        with Store(config.run.store, config.run.study) as store:
+            store.require_free(run_id)

@@ -1,43 +1,16 @@
 """The one training loop: for every agent, and for every source of experience."""
 
 import math
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tfrl.errors import RunError
 from tfrl.experience.rollout import Rollout
 from tfrl.experience.source import Source
+from tfrl.runs.progress import Counters
 
 if TYPE_CHECKING:
     from tfrl.agents.protocol import Agent
-
-RECENT_EPISODES = 20
-
-
-@dataclass
-class Counters:
-    step: int = 0
-    episodes: int = 0
-    recent_returns: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_EPISODES))
-
-    @property
-    def mean_return(self) -> float | None:
-        recent = self.recent_returns
-        return sum(recent) / len(recent) if recent else None
-
-    def has_reached(self, score: float | None) -> bool:
-        if score is None or len(self.recent_returns) < RECENT_EPISODES:
-            return False
-        return sum(self.recent_returns) >= score * RECENT_EPISODES
-
-    def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "recent_returns": list(self.recent_returns)}
-
-    @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Counters":
-        return cls(data["step"], data["episodes"], deque(data["recent_returns"], RECENT_EPISODES))
 
 
 def updates(

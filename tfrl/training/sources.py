@@ -7,7 +7,7 @@ from typing import Any
 
 from tfrl import seeds
 from tfrl.assembly import Built, Lane, build_agent, collector_of, start_lane
-from tfrl.config.resolve import Config
+from tfrl.config.config import Config
 from tfrl.core import EnvSpec
 from tfrl.experience.source import LocalSource, OverlappedSource, Source
 
@@ -23,7 +23,7 @@ def begin_lanes(config: Config, spec: EnvSpec, step: int) -> PendingLanes:
     rng = seeds.generator(config.seed, seeds.Purpose.COLLECTING, step)
     rngs = rng.spawn(_lanes(config, spec)) if run.overlap else [rng]
     starts = [partial(start_lane, config, each, len(rngs)) for each in rngs]
-    if not spec.is_atari:
+    if "threads" not in spec.capabilities:
         return starts
     # Emulators take seconds to reset, and can do that while TensorFlow is imported.
     thread = ThreadPoolExecutor(1, "tfrl-start")
@@ -69,4 +69,5 @@ def _lanes(config: Config, spec: EnvSpec) -> int:
     Environments in Python hold the GIL, and need not be safe in two threads.
     """
     options = config.options
-    return 2 if spec.is_atari and not options.whole_episodes and options.num_envs % 2 == 0 else 1
+    splits_evenly = not options.whole_episodes and options.num_envs % 2 == 0
+    return 2 if "threads" in spec.capabilities and splits_evenly else 1

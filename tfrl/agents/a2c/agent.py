@@ -13,10 +13,11 @@ from tfrl.agents.on_policy import AdvantageEstimator, ChunkedUpdate, Samples, cr
 from tfrl.agents.returns import standardized
 from tfrl.agents.schedules import scheduled
 from tfrl.agents.shaping import Shaping
+from tfrl.compiling.compiler import Compiler
+from tfrl.compiling.loops import Metrics, averaged
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.networks.actor_critic import ActorCritic
-from tfrl.networks.compiling import Compiler, Metrics, averaged
 from tfrl.networks.optimizer import Optimizer
 
 
@@ -38,9 +39,8 @@ class Agent:
         critic = self.policy.critic_variables()
         actor = [x for x in self.policy.trainable_variables if id(x) not in map(id, critic)]
         self._actor, self._critic = Optimizer(options, actor), Optimizer(options, critic)
-        chunk = options.chunk_size
-        self._update = ChunkedUpdate(self.loss, [self._actor, self._critic], compiler, chunk)
-        self._update_critic = ChunkedUpdate(self.critic_loss, [self._critic], compiler, chunk)
+        self._update = ChunkedUpdate(self.loss, [self._actor, self._critic], compiler, options)
+        self._update_critic = ChunkedUpdate(self.critic_loss, [self._critic], compiler, options)
 
     def request(self, step: int, total_steps: int) -> Request:
         o = self.options

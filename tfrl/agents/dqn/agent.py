@@ -10,10 +10,11 @@ from tfrl.agents.dqn.config import Options
 from tfrl.agents.dqn.networks import QNetwork, QPolicy
 from tfrl.agents.off_policy import ReplayLearner
 from tfrl.agents.schedules import annealed, scheduled
+from tfrl.compiling.compiler import Compiler
+from tfrl.compiling.loops import Metrics, repeat
 from tfrl.core import EnvSpec
 from tfrl.experience.replay import Transitions
 from tfrl.experience.rollout import Request, Rollout
-from tfrl.networks.compiling import Compiler, Metrics, repeat
 from tfrl.networks.optimizer import Optimizer, move_towards
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tfrl.agents.replay_options import ReplayOptions
 from tfrl.config import agent as shared
-from tfrl.config.options import Fraction, PositiveCount, option
+from tfrl.config.options import Fraction, PositiveCount, Tag, option
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError
 
@@ -30,7 +30,9 @@ class Options(ReplayOptions):
         None, "Updates between moves of the target. By default 100 for copies, 1 for --tau below 1."
     )
     double: bool = option(True, "The online network picks the next action; the target scores it.")
-    dueling: bool = option(False, "Separate heads for the state's value and the advantages.")
+    dueling: bool = option(
+        False, "Separate heads for the state's value and the advantages.", Tag.NETWORK
+    )
     epsilon_start: Fraction = option(1.0, "Share of uniformly random actions at first.")
     epsilon_end: Fraction = option(0.05, "That share once it has finished falling.")
     epsilon_fraction: Fraction = option(0.2, "The part of the run over which it falls.")

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tfrl.agents.dqn.config import Options
 from tfrl.core import EnvSpec
-from tfrl.networks.actions import DiscreteActions
+from tfrl.networks.heads import CategoricalHead, largest
 from tfrl.networks.policy import PolicyModel, Tensors
 from tfrl.networks.torso import Torso, dense
 
@@ -31,7 +31,7 @@ class QPolicy(PolicyModel):
 
     def __init__(self, spec: EnvSpec, options: Options) -> None:
         super().__init__(spec, options)
-        self.actions = DiscreteActions(spec.action)
+        self.actions = CategoricalHead(spec.action)
         self.network = QNetwork(spec, options, self.actions.combinations)
         self._final_epsilon = options.epsilon_end
         self.create_weights()
@@ -41,7 +41,7 @@ class QPolicy(PolicyModel):
 
     def greedy(self, observations: Tensors) -> Tensors:
         q_values = self(observations)
-        best = self.actions.from_combination(self.actions.best(q_values))
+        best = self.actions.from_combination(largest(q_values))
         return {"action": self.actions.for_environment(best), "q_values": q_values}
 
     def sample(self, observations: Tensors, noise: tf.Tensor) -> Tensors:
@@ -54,7 +54,7 @@ class QPolicy(PolicyModel):
         self, observations: Tensors, noise: tf.Tensor, epsilon: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:
         count = self.actions.combinations
-        best = self.actions.best(self(observations))
+        best = largest(self(observations))
         coin, pick = tf.unstack(noise, 2, axis=1)
         random = tf.clip_by_value(tf.cast(pick * count, tf.int32), 0, count - 1)
         chosen = tf.where(coin < epsilon, random, best)

@@ -12,10 +12,11 @@ from tfrl.agents.on_policy import AdvantageEstimator, Samples, critic_kind
 from tfrl.agents.ppo.config import Options
 from tfrl.agents.schedules import annealed, scheduled
 from tfrl.agents.shaping import Shaping
+from tfrl.compiling.compiler import Compiler
+from tfrl.compiling.loops import Metrics, repeat, take_rows
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.networks.actor_critic import ActorCritic
-from tfrl.networks.compiling import Compiler, Metrics, repeat, take_rows
 from tfrl.networks.optimizer import Optimizer
 
 

@@ -11,10 +11,11 @@ from tfrl.agents.on_policy import ChunkedUpdate, Samples, samples_of
 from tfrl.agents.reinforce.config import Options
 from tfrl.agents.schedules import scheduled
 from tfrl.agents.shaping import Shaping
+from tfrl.compiling.compiler import Compiler
+from tfrl.compiling.loops import Metrics
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.networks.actor_critic import ActorCritic
-from tfrl.networks.compiling import Compiler, Metrics
 from tfrl.networks.optimizer import Optimizer
 
 
@@ -27,7 +28,7 @@ class Agent:
         self._optimizer = Optimizer(options, self.policy.trainable_variables)
         self._shaping = Shaping(options)
         self._entropy_weight = EntropyWeight(options)
-        self._update = ChunkedUpdate(self.loss, [self._optimizer], compiler, options.chunk_size)
+        self._update = ChunkedUpdate(self.loss, [self._optimizer], compiler, options)
 
     def request(self, step: int, total_steps: int) -> Request:
         o = self.options

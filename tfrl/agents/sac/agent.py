@@ -8,12 +8,14 @@ import tensorflow as tf
 from tfrl.agents import losses
 from tfrl.agents.off_policy import ReplayLearner
 from tfrl.agents.sac.config import Options
-from tfrl.agents.sac.networks import SquashedGaussianPolicy, Temperature, TwinCritics
+from tfrl.agents.sac.networks import SquashedGaussianPolicy, Temperature
 from tfrl.agents.schedules import scheduled
+from tfrl.compiling.compiler import Compiler
+from tfrl.compiling.loops import Metrics, repeat
 from tfrl.core import EnvSpec
 from tfrl.experience.replay import Transitions
 from tfrl.experience.rollout import Request, Rollout
-from tfrl.networks.compiling import Compiler, Metrics, repeat
+from tfrl.networks.critics import Critics
 from tfrl.networks.optimizer import Optimizer, move_towards
 
 
@@ -23,10 +25,7 @@ class Agent:
     ) -> None:
         self.options = options
         self.policy = SquashedGaussianPolicy(spec, options)
-        self.critics, self.targets = TwinCritics(spec, options), TwinCritics(spec, options)
-        inputs = self.policy.encoder(self.policy.blank_observations())
-        for critics in (self.critics, self.targets):
-            critics(inputs, tf.zeros((1, spec.action.size)))
+        self.critics, self.targets = Critics(self.policy, options), Critics(self.policy, options)
         self.targets.set_weights(self.critics.get_weights())
         self.temperature = Temperature(options)
         wanted = options.target_entropy

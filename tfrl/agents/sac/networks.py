@@ -1,4 +1,4 @@
-"""The tanh-squashed Gaussian policy, its twin critics and the temperature."""
+"""The tanh-squashed Gaussian policy and the temperature."""
 
 import math
 
@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from tfrl.agents.sac.config import Options
 from tfrl.core import EnvSpec
-from tfrl.networks.actions import BoxActions, standard_normal
 from tfrl.networks.distributions import squashed_log_prob
+from tfrl.networks.heads import GaussianHead, standard_normal
 from tfrl.networks.policy import PolicyModel, Tensors
 from tfrl.networks.torso import Torso, dense
 
@@ -18,7 +18,7 @@ _LOG_STD_RANGE = (-20.0, 2.0)
 class SquashedGaussianPolicy(PolicyModel):
     def __init__(self, spec: EnvSpec, options: Options) -> None:
         super().__init__(spec, options)
-        self.actions = BoxActions(spec.action)
+        self.actions = GaussianHead(spec.action)
         self.noise_size = self.actions.width
         self.torso = Torso(spec, options)
         self.head = dense(options, 2 * self.actions.width)
@@ -49,18 +49,6 @@ class SquashedGaussianPolicy(PolicyModel):
         actions = tf.where(warming_up, 2 * noise - 1, actions)
         log_probs = tf.where(warming_up, -self.actions.width * math.log(2), log_probs)
         return self.actions.for_environment(actions), actions, log_probs
-
-
-class TwinCritics(keras.Model):
-    def __init__(self, spec: EnvSpec, options: Options) -> None:
-        super().__init__()
-        self.torsos = [Torso(spec, options) for _ in range(2)]
-        self.heads = [dense(options, 1) for _ in range(2)]
-
-    def call(self, inputs: Tensors, actions: tf.Tensor) -> list[tf.Tensor]:
-        """Two estimates of Q(s, a), each [B]."""
-        pairs = zip(self.torsos, self.heads, strict=True)
-        return [tf.squeeze(head(torso(inputs, actions)), axis=1) for torso, head in pairs]
 
 
 class Temperature(keras.layers.Layer):

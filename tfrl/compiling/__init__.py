@@ -1,0 +1,1 @@
+"""Running functions of tensors quickly: as graphs, through XLA, or translated to NumPy."""

@@ -1,0 +1,139 @@
+"""Turning a Python function of tensors into a fast function of NumPy arrays."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrl.compiling.fingerprint import fingerprint
+from tfrl.compiling.numpy_graph import NumpyGraph
+from tfrl.compiling.numpy_kernels import NotForNumpyError
+
+# XLA never frees a program, and each takes some 17 MB and seconds to compile. So agents of the
+# same shape, as in a sweep over seeds or rates, run one program on their own variables.
+_xla_programs: dict[str, Any] = {}
+
+
+@dataclass
+class Compiler:
+    """How an agent's functions run: eagerly, as graphs, or as graphs compiled by XLA."""
+
+    eager: bool = False
+    xla: bool = False
+    traces: int = 0
+    """How many graphs have been traced so far."""
+
+    def update(self, function: Callable[..., Any]) -> "Compiled":
+        """For training steps. Each new input shape is a new trace, so keep shapes fixed."""
+        return Compiled(function, self, xla=self.xla, any_batch=False)
+
+    def acting(self, function: Callable[..., Any]) -> "Compiled":
+        """For the call that is made at every step, on a batch of one fixed size."""
+        return Compiled(function, self, xla=False, any_batch=False)
+
+    def forward(self, function: Callable[..., Any]) -> "Compiled":
+        """For inference. One trace serves every batch size."""
+        return Compiled(function, self, xla=False, any_batch=True)
+
+
+class Compiled:
+    """Takes nests of arrays, and returns arrays nested as the function's own result is."""
+
+    def __init__(
+        self, function: Callable[..., Any], compiler: Compiler, xla: bool, any_batch: bool
+    ):
+        self._function = function
+        self._compiler = compiler
+        self._xla = xla
+        self._any_batch = any_batch
+        self._traces: dict[Any, _Trace] = {}
+        self._tracing = threading.Lock()
+
+    def __call__(self, *args: Any) -> Any:
+        if self._compiler.eager:
+            outputs = self._function(*tf.nest.map_structure(tf.constant, args))
+            return tf.nest.map_structure(lambda x: x if x is None else np.asarray(x), outputs)
+        arrays = tf.nest.flatten(args)
+        return self._trace_for(args, arrays)(arrays)
+
+    def frozen(self, *example: Any) -> Callable[..., Any]:
+        """A quicker way to make calls of the example's shapes, valid until a variable changes."""
+        if self._compiler.eager:
+            return self
+        run = self._trace_for(example, tf.nest.flatten(example)).frozen()
+        return lambda *args: run(tf.nest.flatten(args))
+
+    def _trace_for(self, args: Any, arrays: list[np.ndarray]) -> "_Trace":
+        key = None if self._any_batch else tuple(array.shape for array in arrays)
+        if key not in self._traces:
+            with self._tracing:
+                if key not in self._traces:
+                    self._traces[key] = self._trace(args, arrays)
+                    self._compiler.traces += 1
+        return self._traces[key]
+
+    def _trace(self, args: Any, arrays: list[np.ndarray]) -> "_Trace":
+        function = self._function
+
+        def of_flat_tensors(*tensors: tf.Tensor) -> Any:
+            return function(*tf.nest.pack_sequence_as(args, list(tensors)))
+
+        specs = [
+            tf.TensorSpec((None, *x.shape[1:]) if self._any_batch else x.shape, x.dtype)
+            for x in arrays
+        ]
+        graph = tf.function(of_flat_tensors, autograph=False, jit_compile=self._xla)
+        return _Trace(graph.get_concrete_function(*specs), self._xla)
+
+
+class _Trace:
+    """Calls a concrete function without binding its arguments anew.
+
+    For a small network that binding takes several times as long as the arithmetic.
+    """
+
+    def __init__(self, concrete: Any, xla: bool) -> None:
+        concrete.add_to_graph()
+        self._concrete = concrete  # Its name is valid only while it lives.
+        self._name = concrete.name
+        self._program = None
+        if xla:
+            self._program = _xla_programs.setdefault(fingerprint(concrete), concrete.inference_fn)
+        self._captured = list(concrete.captured_inputs)
+        self._types = [output.dtype.as_datatype_enum for output in concrete.outputs]
+        self._structure = structure = concrete.structured_outputs
+        self._is_flat = type(structure) in (tuple, list) and all(map(tf.is_tensor, structure))
+
+    def __call__(self, arrays: list[np.ndarray]) -> Any:
+        if self._program is not None:
+            # One operation converts all the arrays sooner than `tf.constant` does two.
+            tensors = tf.raw_ops.IdentityN(input=arrays) if arrays else []
+            outputs = self._program.call_flat(*tensors, *self._captured)
+        else:
+            outputs = tf.raw_ops.StatefulPartitionedCall(
+                args=arrays + self._captured, Tout=self._types, f=self._name
+            )
+        return self._packed([output.numpy() for output in outputs])
+
+    def frozen(self) -> Callable[[list[np.ndarray]], Any]:
+        if self._in_numpy is None:
+            return self
+        run = self._in_numpy.frozen()
+        return lambda arrays: self._packed(run(arrays))
+
+    @cached_property
+    def _in_numpy(self) -> NumpyGraph | None:
+        try:
+            return NumpyGraph(self._concrete)
+        except (NotForNumpyError, RecursionError):
+            return None
+
+    def _packed(self, values: list[np.ndarray]) -> Any:
+        if self._is_flat:  # As when acting, where the general way would be noticed.
+            return type(self._structure)(values)
+        leaves = iter(values)
+        return tf.nest.map_structure(lambda x: x if x is None else next(leaves), self._structure)

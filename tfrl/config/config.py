@@ -1,0 +1,92 @@
+"""All that a run was asked to do, checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import tomli_w
+
+from tfrl.config.agent import AgentOptions
+from tfrl.config.catalogue import builtin_agents, canonical_agent, options_class
+from tfrl.config.options import Tag, flag, tagged, validate
+from tfrl.config.run import EnvOptions, RunOptions
+from tfrl.config.uri import without_credentials
+from tfrl.core import EnvConfig
+from tfrl.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Config:
+    agent: str
+    env_id: str
+    preset: str | None
+    environment: EnvOptions
+    run: RunOptions
+    options: AgentOptions
+
+    @property
+    def env(self) -> EnvConfig:
+        return self.environment.for_id(self.env_id)
+
+    @property
+    def seed(self) -> int:
+        return self.run.seed or 0
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> "Config":
+        """Check flat options as they are, with no preset applied."""
+        values = dict(values)
+        if "agent" not in values or "env" not in values:
+            raise InputError("The config must name an `agent` and an `env`.")
+        agent, env_id = canonical_agent(str(values.pop("agent"))), str(values.pop("env"))
+        preset = values.pop("preset", None)
+        learner = options_class(agent)
+        known = [name for group in (EnvOptions, RunOptions, learner) for name in group.model_fields]
+        for name in values:
+            if name not in known:
+                raise InputError(_unknown_option(name, agent, known))
+        return cls(
+            agent,
+            env_id,
+            None if preset == "none" else preset,
+            validate(EnvOptions, values),
+            validate(RunOptions, values),
+            validate(learner, values),
+        )
+
+    def to_values(self) -> dict[str, Any]:
+        """Flat options that survive TOML and JSON, and hold no password."""
+        values = {"agent": self.agent, "env": self.env_id, "preset": self.preset}
+        for group in (self.options, self.run, self.environment):
+            values |= group.model_dump(mode="json")
+        values["store"] = self.run.store and without_credentials(self.run.store)
+        return {name: "none" if value is None else value for name, value in values.items()}
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.to_values())
+
+    def on_cpu(self, threads: int | None = None) -> "Config":
+        """The same run for a process that only acts, on whatever machine it has."""
+        machine = {"device": "cpu", "gpu_memory_fraction": None, "threads": threads}
+        return replace(self, run=self.run.model_copy(update=machine))
+
+    def tagged(self, tag: Tag) -> set[str]:
+        return tagged(tag, EnvOptions, RunOptions, type(self.options))
+
+
+def builtin_tagged(tag: Tag) -> set[str]:
+    return tagged(tag, EnvOptions, RunOptions, *map(options_class, builtin_agents()))
+
+
+def user_code(values: Mapping[str, Any], options: set[str]) -> list[str]:
+    """Every `module:name` in the agent, the environment and these options."""
+    given = [values.get(name) for name in ("agent", "env", *sorted(options))]
+    named = [str(x) for each in given for x in (each if isinstance(each, list) else [each])]
+    return [name for name in named if ":" in name]
+
+
+def _unknown_option(name: str, agent: str, known: list[str]) -> str:
+    owners = [other for other in builtin_agents() if name in options_class(other).model_fields]
+    remedy = f" It belongs to {', '.join(owners)}." if owners else ""
+    remedy = remedy or suggest(flag(name), map(flag, known))
+    return f"{agent} has no option {flag(name)}.{remedy} See `tfrl train {agent} --help`."

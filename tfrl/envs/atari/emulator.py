@@ -1,0 +1,160 @@
+"""Atari games on ALE's native vector emulator. One step is always four frames."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ale_py
+import numpy as np
+
+from tfrl.core import EnvConfig, EnvSpec, Leaf, Observations
+from tfrl.envs.atari.frames import FRAME_STYLES
+from tfrl.envs.atari.pong.screen import FULL_SCREEN
+from tfrl.envs.batch import Step
+from tfrl.errors import InputError, RunError, suggest
+
+FRAME_SKIP = 4
+_SETTINGS: dict[str, Any] = {
+    "repeat_action_probability": (0, 1),
+    "full_action_space": (False, True),
+    "noop_max": (0, 1000),
+    "use_fire_reset": (False, True),
+}
+
+ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+class AtariBatch:
+    frames_per_second: float = 60 / FRAME_SKIP
+
+    def __init__(
+        self,
+        config: EnvConfig,
+        registered: Mapping[str, Any],
+        size: int,
+        pausable: bool,
+        render: bool,
+        threads: int,
+    ) -> None:
+        _check(config, registered["game"])
+        self.size = size
+        self.can_pause = pausable or size == 1
+        self._threads = min(threads, size)
+        self._frames = FRAME_STYLES[config.frames](size)
+        limit = config.max_episode_steps or registered["max_num_frames_per_episode"] // FRAME_SKIP
+        settings = {
+            "game": registered["game"],
+            "repeat_action_probability": registered["repeat_action_probability"],
+            "max_num_frames_per_episode": limit * FRAME_SKIP,
+            "frameskip": FRAME_SKIP,
+            "stack_num": 1,
+            "reward_clipping": False,
+            "autoreset_mode": "SameStep",
+            **config.args,
+        }
+        # An emulator steps all its games together, so a game that may pause needs its own.
+        games = 1 if pausable else size
+        self._emulators = {
+            start: ale_py.AtariVectorEnv(
+                num_envs=games,
+                num_threads=min(threads, games),
+                **self._frames.emulator_settings,
+                **settings,
+            )
+            for start in range(0, size, games)
+        }
+        # The vector emulator cannot render. Given the same seed and actions, this colour twin
+        # plays the very same game.
+        self._twin = None
+        if render:
+            colour: dict[str, Any] = {**FULL_SCREEN, "grayscale": False}
+            self._twin = ale_py.AtariVectorEnv(num_envs=1, num_threads=1, **colour, **settings)
+        first: Any = self._emulators[0]
+        self._actions = np.array(self._frames.actions or range(first.single_action_space.n))
+        self._screens = np.zeros((size, *first.single_observation_space.shape[1:]), np.uint8)
+        self._lives = np.zeros(size, np.int64)
+        self.spec = EnvSpec(
+            [Leaf("observation", "box", self._frames.shape, "uint8", [0], [255])],
+            Leaf("action", "discrete", [], "int64", [0], [len(self._actions) - 1]),
+            frame_stack=self._frames.stack,
+            time_limit=limit,
+            frame_skip=FRAME_SKIP,
+            sticky_actions=float(settings["repeat_action_probability"]),
+            capabilities=frozenset({"lives", "threads"}),
+        )
+
+    def reset(self, seeds: np.ndarray) -> Observations:
+        for start, emulator in self._emulators.items():
+            rows = slice(start, start + emulator.num_envs)
+            screens, info = emulator.reset(seed=seeds[rows])
+            self._screens[rows], self._lives[rows] = screens[:, 0], info["lives"]
+        if self._twin:
+            self._picture: np.ndarray = self._twin.reset(seed=seeds[:1])[0][0, 0]
+        self._current = self._frames.start(slice(None), self._screens)
+        return {"observation": self._current}
+
+    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+        # ALE hangs, where it should raise, on an action that it does not have.
+        if actions.min() < 0 or actions.max() >= len(self._actions):
+            raise RunError(f"Actions must be from 0 to {len(self._actions) - 1}, not {actions}.")
+        joystick = self._actions[actions]
+        rewards, lives = np.zeros(self.size), self._lives.copy()
+        terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
+        first_screens = {}
+        running = [item for item in self._emulators.items() if active is None or active[item[0]]]
+        for wave in range(0, len(running), self._threads):
+            together = running[wave : wave + self._threads]
+            for start, emulator in together:
+                emulator.send(joystick[start : start + emulator.num_envs])
+            for start, emulator in together:
+                rows = slice(start, start + emulator.num_envs)
+                screens, rewards[rows], terminated[rows], truncated[rows], info = emulator.recv()
+                self._screens[rows], lives[rows] = screens[:, 0], info["lives"]
+                if "final_obs" in info:
+                    for game in np.flatnonzero(terminated[rows] | truncated[rows]).tolist():
+                        first_screens[start + game] = screens[game]
+                        self._screens[start + game] = info["final_obs"][game, 0]
+        if self._twin and (active is None or active[0]):
+            self._picture = self._twin.step(joystick[:1])[0][0, 0]
+
+        moved: Any = slice(None) if active is None or active.all() else np.flatnonzero(active)
+        self._current = self._current.copy()
+        self._current[moved] = self._frames.push(moved, self._screens[moved], actions[moved])
+        last_observations = {}
+        for index, screen in first_screens.items():
+            last_observations[index] = {"observation": self._current[index].copy()}
+            self._current[index] = self._frames.start(slice(index, index + 1), screen)[0]
+        life_lost = (lives < self._lives) & ~(terminated | truncated)
+        self._lives = lives
+        observations = {"observation": self._current}
+        return Step(observations, rewards, terminated, truncated, last_observations, life_lost)
+
+    def render(self) -> np.ndarray:
+        return self._picture
+
+    def close(self) -> None:
+        self._emulators, self._twin = {}, None
+
+
+def _check(config: EnvConfig, game: str) -> None:
+    if config.frames not in FRAME_STYLES:
+        raise InputError(f"Unknown Atari frames '{config.frames}'. Upgrade tfrl.")
+    if config.frames != "standard" and (game != "pong" or config.args.get("full_action_space")):
+        raise InputError(
+            f"--frames {config.frames} is only for Pong with its own actions. "
+            "Use --frames standard."
+        )
+    if config.wrappers:
+        raise InputError(
+            "Atari ids run on a native emulator that takes no wrappers. To wrap a game, name a "
+            "factory (module:function) that builds it with gymnasium.make."
+        )
+    for key, value in config.args.items():
+        if key not in _SETTINGS:
+            raise InputError(
+                f"Atari games take no argument '{key}'.{suggest(key, _SETTINGS)} "
+                f"They take: {', '.join(_SETTINGS)}."
+            )
+        low, high = _SETTINGS[key]
+        kinds = (int, float) if key == "repeat_action_probability" else (type(low),)
+        if type(value) not in kinds or not low <= value <= high:
+            raise InputError(f"{key} must be from {low} to {high}, not {value!r}.")

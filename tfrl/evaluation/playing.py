@@ -1,0 +1,52 @@
+"""Playing a policy in the environment that it describes, or in one that the user names."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+from tfrl import seeds
+from tfrl.config.commands import EpisodeOptions
+from tfrl.core import EnvConfig, EnvSpec, Policy
+from tfrl.evaluation.episodes import STEPS_WITHOUT_A_LIMIT, Evaluation, evaluate_policy
+from tfrl.evaluation.video import check_video, check_window
+from tfrl.files import user_path
+
+log = logging.getLogger(__name__)
+
+
+def ready(options: EpisodeOptions) -> EpisodeOptions:
+    """Check what can be checked before any slow step, and draw a seed if there is none."""
+    if options.video:
+        check_video(Path(options.video))
+    if options.render:
+        check_window()
+    seed = seeds.draw_seed() if options.seed is None else options.seed
+    return options.model_copy(update={"seed": seed})
+
+
+def play(
+    policy: Policy, spec: EnvSpec, trained_on: EnvConfig, options: EpisodeOptions
+) -> Evaluation:
+    result = evaluate_policy(
+        policy, spec, _environment(trained_on, options), options.episodes, options.seed or 0,
+        sample=options.sample, games=options.games, render=options.render,
+        video=user_path(options.video) if options.video else None,
+    )  # fmt: skip
+    if result.cut:
+        log.warning(
+            "%d of %d episodes were cut after %s steps. Change that with --max-episode-steps.",
+            result.cut, options.episodes, f"{STEPS_WITHOUT_A_LIMIT:,}",
+        )  # fmt: skip
+    return result
+
+
+def _environment(trained_on: EnvConfig, options: EpisodeOptions) -> EnvConfig:
+    env_id = options.env or trained_on.id
+    is_same = env_id.rpartition(":")[2] == trained_on.id.rpartition(":")[2]
+    return dataclasses.replace(
+        trained_on,
+        id=env_id,
+        args=(trained_on.args if is_same else {}) | options.env_arg,
+        wrappers=options.wrapper or trained_on.wrappers,
+        max_episode_steps=options.max_episode_steps or trained_on.max_episode_steps,
+    )

@@ -1,0 +1,1 @@
+"""Writing a policy to files that need no tfrl, and reading them back."""

@@ -1,0 +1,119 @@
+"""Writing a policy as a SavedModel that TF-Serving can run."""
+
+import errno
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrl.core import EnvConfig, EnvSpec, Observations
+from tfrl.errors import RunError
+from tfrl.exporting.description import WARMUP_FILE, Description, describe_inputs
+from tfrl.exporting.loading import SavedModel
+from tfrl.exporting.versions import check_export_folder, versions_in
+from tfrl.files import STAGING_PREFIX, flush_to_disk
+from tfrl.networks.policy import LivePolicy, PolicyModel
+from tfrl.wire import messages, tensors
+
+
+def export_policy(policy: LivePolicy, agent: str, env: EnvConfig, step: int, folder: Path) -> Path:
+    """Write, check, and only then rename into place as the folder's next version."""
+    description = Description(agent, step, env, policy.spec, policy.noise_size)
+    check_export_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    holder = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
+    try:
+        # A child of the private folder, so that a container's user can read it.
+        staging = holder / "export"
+        _save(policy.model, description, staging)
+        _check(policy, description, staging)
+        flush_to_disk(staging)
+        return _publish(staging, folder)
+    except tf.errors.OpError as error:
+        raise RunError(f"Exporting to {folder} failed: {error.message}.") from None
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+def _save(model: PolicyModel, description: Description, path: Path) -> None:
+    spec, text = description.env_spec, description.to_json()
+    leaves = {x.name: tf.TensorSpec([None, *x.shape], x.dtype, x.name) for x in spec.observations}
+    noise = tf.TensorSpec([None, model.noise_size], tf.float32, "noise")
+
+    def trace(function: Any, *specs: Any) -> Any:
+        return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+    signatures = {
+        messages.DEFAULT_SIGNATURE: trace(model.greedy, leaves),
+        "sample": trace(model.sample, leaves, noise),
+        "describe": trace(
+            lambda dummy: {"description": tf.fill(tf.shape(dummy), text)},
+            tf.TensorSpec([None], tf.int32, "dummy"),
+        ),
+    }
+    for function in signatures.values():
+        library = function.graph.as_graph_def().library.function
+        if any(each.attr["_XlaMustCompile"].b for each in library):
+            raise RunError(
+                "The network needs XLA, which TF-Serving turns off. Remove jit_compile, grouped "
+                "convolutions and channels_first layers from it."
+            )
+    # Only the backing variables. Saving the Keras model itself gives a file that loads in
+    # Python, and fails in TF-Serving with "Could not find variable".
+    module = tf.Module()
+    module.weights = [variable.value for variable in model.variables]
+    tf.saved_model.save(module, str(path.absolute()), signatures)
+
+    rng = np.random.default_rng(0)
+    observations = example_observations(spec, 1, rng)
+    requests = [description.request(observations, sample, rng) for sample in (False, True)]
+    (path / WARMUP_FILE).parent.mkdir()
+    with tf.io.TFRecordWriter(str(path.absolute() / WARMUP_FILE)) as writer:
+        for signature, inputs in [*requests, ("describe", describe_inputs())]:
+            record = messages.PredictionLog()
+            record.predict_log.request.model_spec.signature_name = signature
+            for name, values in inputs.items():
+                tensors.encode(values, record.predict_log.request.inputs[name])
+            writer.write(record.SerializeToString())
+
+
+def _check(policy: LivePolicy, description: Description, path: Path) -> None:
+    saved, rng = SavedModel(path), np.random.default_rng(0)
+    for size, sample in [(1, False), (7, False), (7, True)]:
+        observations = example_observations(policy.spec, size, rng)
+        signature, inputs = description.request(observations, sample, rng)
+        live = policy.sampled(observations, inputs["noise"]) if sample else policy.predict(inputs)
+        for name, values in saved.run(signature, inputs).items():
+            if values.shape[:1] != (size,) or not np.allclose(values, live[name], 1e-3, 1e-4):
+                raise RunError(
+                    f"The export's `{name}` differs from the live policy's, so it was not "
+                    "published. A custom network must be deterministic, and its weights finite."
+                )
+
+
+def _publish(staging: Path, folder: Path) -> Path:
+    while True:
+        target = folder / str(max(versions_in(folder), default=0) + 1)
+        try:
+            os.rename(staging, target)
+            return target
+        except OSError as error:
+            # Another export took this number first.
+            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+                raise
+
+
+def example_observations(spec: EnvSpec, size: int, rng: np.random.Generator) -> Observations:
+    """Random observations within the space."""
+    observations = {}
+    for leaf in spec.observations:
+        low, high = leaf.bounds()
+        start = np.where(np.isfinite(low), low, np.minimum(high, 1) - 2)
+        values = rng.uniform(start, np.minimum(high, start + 255), (size, leaf.size))
+        values = values if np.dtype(leaf.dtype).kind == "f" else values.round()
+        observations[leaf.name] = values.astype(leaf.dtype).reshape(size, *leaf.shape)
+    return observations

@@ -1,0 +1,1 @@
+"""A run's metrics, on their way to metrics.jsonl and TensorBoard."""

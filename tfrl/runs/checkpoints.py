@@ -1,0 +1,146 @@
+"""Checkpoints: one .npz file of plain arrays, written atomically and checked by CRC on reading."""
+
+import json
+import logging
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfrl.config.options import parse_count
+from tfrl.errors import InputError, RunError, check_format
+from tfrl.files import atomically
+from tfrl.runs.variable_names import named_variables
+
+CHECKPOINT_FORMAT = 2
+BEST = "best.npz"
+log = logging.getLogger(__name__)
+
+Arrays = dict[str, np.ndarray]
+# What zipfile and NumPy raise, between them, on cut or altered bytes.
+_DAMAGE = (
+    OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError,
+    zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
+
+
+@dataclass
+class Checkpoint:
+    path: Path
+    info: dict[str, Any]
+    parts: dict[str, Arrays]
+
+    @property
+    def step(self) -> int:
+        return int(self.info["step"])
+
+    def restore(self, parts: Mapping[str, Any]) -> None:
+        for name, part in parts.items():
+            saved = self.parts.get(name, {})
+            if hasattr(part, "set_state"):
+                part.set_state(saved)
+                continue
+            variables = named_variables(part, parts)
+            if self.info["format"] == 1:  # It numbered the variables, in Keras's order.
+                variables = {str(index): x for index, x in enumerate(part.variables)}
+            shapes = {key: tuple(x.shape) for key, x in variables.items()}
+            if shapes != {key: x.shape for key, x in saved.items()}:
+                raise InputError(
+                    f"The {name} in {self.path} does not fit this agent's. Use the same agent, "
+                    "network options and spaces as that run."
+                )
+            for key, variable in variables.items():
+                variable.assign(saved[key])
+
+
+def write(path: Path, parts: Mapping[str, Any], info: Mapping[str, Any]) -> None:
+    arrays: dict[str, Any] = {}
+    for name, part in parts.items():
+        if hasattr(part, "get_state"):
+            state = part.get_state()
+        else:
+            state = {key: x.numpy() for key, x in named_variables(part, parts).items()}
+            if not all(np.isfinite(values).all() for values in state.values()):
+                raise RunError(f"The {name} holds NaN or infinity. Lower --learning-rate.")
+        arrays |= {f"{name}/{key}": values for key, values in state.items()}
+    text = json.dumps({"format": CHECKPOINT_FORMAT, **info})
+    with atomically(path) as staging, staging.open("wb") as file:
+        np.savez(file, info=np.frombuffer(text.encode(), np.uint8), allow_pickle=False, **arrays)
+
+
+def read(path: Path, wanted: Callable[[str], bool] = lambda name: True) -> Checkpoint | None:
+    """Read the wanted parts. A damaged file gives a warning and None."""
+    parts: dict[str, Arrays] = {}
+    try:
+        with path.open("rb") as opened, np.load(opened, allow_pickle=False) as file:
+            info = json.loads(file["info"].tobytes())
+            check_format(info["format"], CHECKPOINT_FORMAT, f"The checkpoint {path}")
+            for key in file:
+                name, _, entry = key.partition("/")
+                if entry and wanted(name):
+                    parts.setdefault(name, {})[entry] = file[key]
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        log.warning("The checkpoint %s is damaged (%s), and is passed over.", path, error)
+        return None
+    return Checkpoint(path, info, parts)
+
+
+def step_files(folder: Path) -> list[Path]:
+    """Newest first."""
+    return sorted(folder.glob("step-*.npz"), reverse=True)
+
+
+def save(folder: Path, parts: Mapping[str, Any], info: Mapping[str, Any], keep: int) -> None:
+    write(folder / f"step-{info['step']:012d}.npz", parts, info)
+    for old in step_files(folder)[keep:]:
+        old.unlink()
+
+
+def latest(folder: Path) -> Checkpoint | None:
+    """The newest whole checkpoint, for resuming. None if the run has not written one yet."""
+    files = step_files(folder)
+    for position, path in enumerate(files):
+        if checkpoint := read(path):
+            for damaged in files[:position]:
+                # Or pruning would keep it in place of the good ones to come.
+                damaged.replace(damaged.with_suffix(".damaged"))
+            return checkpoint
+    if files:
+        raise RunError(
+            f"Every checkpoint in {folder} is damaged. Restore one from a backup, or start a new "
+            "run from the best weights with --init-from."
+        )
+    return None
+
+
+def chosen(folder: Path, choice: str | int | None, wanted: Callable[[str], bool]) -> Checkpoint:
+    """The "best", the "latest" or that of a step. With no choice, the best if there is one."""
+    best, steps, word = list(folder.glob(BEST)), step_files(folder), str(choice).strip().lower()
+    try:
+        step = None if word in ("best", "latest", "none") else parse_count(word)
+    except ValueError:
+        raise InputError(f"--checkpoint should be best, latest or a step, not {choice}.") from None
+    kept = []
+    for path in {"best": best, "latest": steps}.get(word, best + steps):
+        if checkpoint := read(path, wanted):
+            if step in (None, checkpoint.step):
+                kind = "best" if path.name == BEST else "latest" if step is None else "chosen"
+                log.info("Using the %s checkpoint, from step %s.", kind, f"{checkpoint.step:,}")
+                return checkpoint
+            kept.append(checkpoint.step)
+    if kept:
+        raise InputError(f"{folder} has no checkpoint of step {step}. It has {sorted(set(kept))}.")
+    if steps and word == "best":
+        raise InputError(f"{folder} has no evaluated checkpoint. Use --checkpoint latest.")
+    raise InputError(f"{folder} holds no whole checkpoint. Run `tfrl resume` first.")
+
+
+def networks(state: Mapping[str, Any]) -> dict[str, Any]:
+    """The parts of an agent's state that are Keras layers: no optimisers, no replay."""
+    return {name: part for name, part in state.items() if hasattr(part, "trainable_weights")}

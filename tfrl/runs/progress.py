@@ -1,0 +1,60 @@
+"""How far a run has come."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+RECENT_EPISODES = 20
+
+
+@dataclass
+class Counters:
+    step: int = 0
+    episodes: int = 0
+    recent_returns: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT_EPISODES))
+
+    @property
+    def mean_return(self) -> float | None:
+        recent = self.recent_returns
+        return sum(recent) / len(recent) if recent else None
+
+    def has_reached(self, score: float | None) -> bool:
+        if score is None or len(self.recent_returns) < RECENT_EPISODES:
+            return False
+        return sum(self.recent_returns) >= score * RECENT_EPISODES
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "recent_returns": list(self.recent_returns)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Counters":
+        return cls(data["step"], data["episodes"], deque(data["recent_returns"], RECENT_EPISODES))
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a run stands: after one update, or at its end."""
+
+    run_dir: Path
+    steps: int
+    total_steps: int
+    episodes: int
+    mean_return: float | None
+    """Of the last 20 training episodes; None until one has ended."""
+    eval_return: float | None
+    """The mean of the evaluation that followed this update, if one did."""
+    seconds: float
+    """Over the whole run, resumes included."""
+    steps_per_second: float
+    """Of the loop, without the updates that had to compile."""
+    metrics: dict[str, float]
+    """This update's, by their TensorBoard tags."""
+
+    def __fspath__(self) -> str:
+        """It stands for its run directory, as in `tfrl.evaluate(tfrl.train(...))`."""
+        return str(self.run_dir)
+
+    def to_json(self) -> dict[str, Any]:
+        values = {name: value for name, value in vars(self).items() if name != "metrics"}
+        return values | {"run_dir": str(self.run_dir)}

@@ -1,0 +1,126 @@
+"""Training as a context manager: when to save on the way out, and what to say of a failure."""
+
+import logging
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from tfrl import runtime
+from tfrl.config.config import Config
+from tfrl.config.resolve import resolve
+from tfrl.errors import RunError
+from tfrl.files import user_path
+from tfrl.runs.progress import Progress
+
+if TYPE_CHECKING:
+    from tfrl.runs.directory import RunDirectory
+    from tfrl.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Training:
+    """A run that you step through. Leaving the block evaluates and saves, even after a `break`.
+
+    with tfrl.Training("ppo", "CartPole-v1", steps=50_000) as training:
+        for progress in training:
+            print(progress.steps, progress.mean_return)
+    """
+
+    def __init__(self, agent: Any = None, env: Any = None, **options: Any) -> None:
+        """Take the options of `tfrl train`, with underscores. Nothing starts before `with`."""
+        # First, since the client-only install lacks what the imports below need.
+        runtime.require_tensorflow()
+        from tfrl.runs.directory import new_run_path, require_unused
+
+        config, path = resolve(agent, env, options)
+        path = path or new_run_path(config)
+        require_unused(path)
+        self._plan(config, path, None)
+
+    @classmethod
+    def resume(cls, run: str | os.PathLike[str], **changes: Any) -> Self:
+        """Continue a run. `changes` are run options, such as a new total of `steps`."""
+        runtime.require_tensorflow()
+        from tfrl.runs.directory import RunDirectory
+        from tfrl.training.restoring import resumed_config
+
+        directory = RunDirectory(user_path(run))
+        training = cls.__new__(cls)
+        training._plan(resumed_config(directory, changes), directory.path, directory)
+        return training
+
+    def _plan(self, config: Config, path: Path, existing: "RunDirectory | None") -> None:
+        self._config, self._path, self._existing = config, path, existing
+        self._trainer: Trainer | None = None
+        self._cleanup = ExitStack()
+        self._end: Progress | None = None
+        self._failed = False
+
+    @property
+    def run_dir(self) -> Path:
+        return self._path
+
+    @property
+    def progress(self) -> Progress:
+        """Where the run stands. After the block, where it ended."""
+        return self._end or self._entered().progress()
+
+    def __enter__(self) -> Self:
+        from tfrl.training.trainer import Trainer
+
+        with ExitStack() as stack:
+            self._trainer = Trainer(self._config, self._path, self._existing, stack)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __iter__(self) -> Iterator[Progress]:
+        trainer = self._entered()
+        with self._failures_explained():
+            yield from trainer.advance()
+        if trainer.interrupts.requested:
+            raise KeyboardInterrupt
+
+    def __exit__(self, kind: type[BaseException] | None, error: Any, traceback: Any) -> None:
+        trainer = self._entered()
+        with self._cleanup:
+            # After a failure inside an update the state is unsound, and the last checkpoint
+            # stands. An exception in the caller's own loop, such as a pruned trial, is no failure.
+            if not self._failed:
+                with self._failures_explained():
+                    trainer.finish()
+            self._end, self._trainer = trainer.progress(), None
+            if not (self._failed or trainer.finished):
+                log.info("Saved at step %s. %s", f"{self._end.steps:,}", self._how_to_resume())
+        if trainer.interrupts.requested and kind is None:
+            raise KeyboardInterrupt
+
+    def _entered(self) -> "Trainer":
+        if self._trainer is None:
+            raise RuntimeError("Use this inside `with tfrl.Training(...) as training:`.")
+        return self._trainer
+
+    def _how_to_resume(self) -> str:
+        path = f'"{self._path}"' if os.name == "nt" else shlex.quote(str(self._path))
+        return f"To continue: tfrl resume {path}"
+
+    @contextmanager
+    def _failures_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._failed = True
+            advice = f"The last good checkpoint is kept. {self._how_to_resume()}"
+            if isinstance(error, KeyboardInterrupt):
+                log.warning("Stopped without saving. %s", advice)
+            elif isinstance(error, RunError):
+                error.args = (f"{str(error).rstrip('.')}. {advice}",)
+            elif isinstance(error, OSError):
+                where, why = error.filename or self._path, error.strerror or error
+                raise RunError(f"Cannot write to {where}: {why}. {advice}") from None
+            raise

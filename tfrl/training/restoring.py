@@ -1,0 +1,69 @@
+"""What a run starts from: fresh weights, another run's, or its own checkpoint."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from tfrl.assembly import Built
+from tfrl.config.config import Config
+from tfrl.config.options import Tag, flag, tagged
+from tfrl.config.reading import canonical_keys
+from tfrl.config.resolve import store_from_environment
+from tfrl.config.run import RunOptions
+from tfrl.core import EnvSpec
+from tfrl.errors import InputError, suggest
+from tfrl.files import user_path
+from tfrl.runs import checkpoints
+from tfrl.runs.directory import RunDirectory
+from tfrl.training.checks import check_same_spaces
+
+log = logging.getLogger(__name__)
+
+
+def resumed_config(run: RunDirectory, changes: dict[str, Any]) -> Config:
+    changes = canonical_keys(changes, "The command")
+    changeable = RunOptions.model_fields.keys() - tagged(Tag.FIXED, RunOptions)
+    for name in changes:
+        if name not in changeable:
+            raise InputError(
+                f"A resume cannot change {flag(name)}.{suggest(flag(name), map(flag, changeable))} "
+                "To go on with other options, start a new run with --init-from."
+            )
+    if changes.get("publish_to") not in (None, "none"):
+        changes["publish_to"] = str(user_path(changes["publish_to"]).absolute())
+    values = run.read_values()
+    if values.get("store", "none") != "none":
+        values["store"] = store_from_environment(values["store"])
+    return Config.from_values(values | changes)
+
+
+def check_new_total(run: RunDirectory, config: Config, step: int) -> None:
+    total = config.run.steps
+    if total < step and total < run.read_config().run.steps:
+        raise InputError(
+            f"--steps is the new total, and this run is already at {step:,}. Ask for more."
+        )
+
+
+def load_state(
+    learner: Built, config: Config, spec: EnvSpec, saved: checkpoints.Checkpoint | None
+) -> None:
+    state = learner.agent.state()
+    if saved:
+        if "replay" in state and "replay" not in saved.parts:
+            log.warning("Replay was not saved with this run, so it fills again before learning.")
+            del state["replay"]
+        saved.restore(state)
+        learner.rng.bit_generator.state = saved.info["random_state"]
+    elif config.run.init_from:
+        other, networks = RunDirectory(Path(config.run.init_from)), checkpoints.networks(state)
+        check_same_spaces(other, config, spec)
+        theirs = other.read_values()
+        for name in sorted(config.tagged(Tag.SHAPELESS) & theirs.keys()):
+            is_used = name != "activation" or config.options.is_dense(spec)
+            if is_used and theirs[name] != config.to_values()[name]:
+                raise InputError(
+                    f"The weights of {other.path} were learned with {flag(name)} {theirs[name]}, "
+                    "and mean nothing without it. Use the same."
+                )
+        checkpoints.chosen(other.checkpoints, None, networks.__contains__).restore(networks)

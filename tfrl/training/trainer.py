@@ -1,0 +1,187 @@
+"""A run in motion: it consumes the loop to evaluate, log, save and stop."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from tfrl import seeds
+from tfrl.assembly import build_agent
+from tfrl.config.config import Config
+from tfrl.config.options import flag
+from tfrl.core import EnvSpec
+from tfrl.reporting.metrics import Speedometer
+from tfrl.runs import checkpoints
+from tfrl.runs.directory import RunDirectory
+from tfrl.runs.progress import Counters, Progress
+from tfrl.training import restoring
+from tfrl.training.checks import check_run, check_same_spaces, check_store
+from tfrl.training.evaluator import Evaluator
+from tfrl.training.interrupts import Interrupts
+from tfrl.training.loop import updates
+from tfrl.training.sources import begin_lanes, open_source
+
+log = logging.getLogger(__name__)
+
+
+class Trainer:
+    def __init__(
+        self, config: Config, path: Path, existing: RunDirectory | None, stack: ExitStack
+    ) -> None:
+        """Open everything, for `stack` to close. A new directory comes after every check."""
+        self._config = config
+        stack.enter_context(seeds.own_globals(config.seed))
+        if existing:
+            stack.callback(existing.lock().release)
+        spec, saved = check_run(config), None
+        if existing:
+            check_same_spaces(existing, config, spec)
+            saved = checkpoints.latest(existing.checkpoints)
+            restoring.check_new_total(existing, config, saved.step if saved else 0)
+        self._counters = Counters.from_json(saved.info) if saved else Counters()
+        step, run_id = self._counters.step, existing.id if existing else uuid.uuid4().hex
+        check_store(config, run_id)
+        seeds.seed_globals(seeds.generator(config.seed, seeds.Purpose.GLOBALS, step))
+        self.finished = False
+        # A run can be interrupted after its last update and before its last evaluation.
+        self._is_concluded = bool(saved and saved.info["concluded"])
+        is_over = self._is_done() and self._is_concluded
+        lanes = () if is_over else begin_lanes(config, spec, step)
+        self._learner = build_agent(config, spec)
+        restoring.load_state(self._learner, config, spec, saved)
+        self._source = None
+        if not is_over:
+            self._source = source = open_source(config, spec, self._learner, run_id, step, lanes)
+            stack.callback(lambda: source.close(self.finished))
+
+        self.interrupts = interrupts = stack.enter_context(Interrupts())
+        self._run = run = existing or RunDirectory.create(path, config, spec, run_id)
+        if existing:
+            run.write_config(config)
+        else:
+            stack.callback(run.lock().release)
+        _announce(config, spec, path, step, resumed=bool(existing))
+
+        from tfrl.reporting.recorder import Recorder  # It imports TensorFlow, now configured.
+
+        self._recorder = stack.enter_context(closing(Recorder(run, config, self._learner, step)))
+        evaluator = Evaluator(run, config, self._learner, lambda: interrupts.requested)
+        self._evaluator = stack.enter_context(closing(evaluator))
+        self._metrics: dict[str, float] = {}
+        self._last_steps, self._is_first_update = 0, True
+        self._speed = Speedometer()
+        self._started = time.perf_counter() - (saved.info["seconds"] if saved else 0)
+        if not saved:
+            self._save()
+
+    def progress(self) -> Progress:
+        counters = self._counters
+        return Progress(
+            run_dir=self._run.path,
+            steps=counters.step,
+            total_steps=self._config.run.steps,
+            episodes=counters.episodes,
+            mean_return=counters.mean_return,
+            eval_return=self._metrics.get("eval/return_mean"),
+            seconds=self._seconds(),
+            steps_per_second=self._speed.steps_per_second,
+            metrics=self._metrics,
+        )
+
+    def advance(self) -> Iterator[Progress]:
+        """Train until the run is done or interrupted."""
+        if self._source is None:
+            return
+        options, counters = self._config.run, self._counters
+        log_every = options.log_every or min(10_000, max(1, options.steps // 100))
+        loop = updates(self._learner.agent, self._source, counters, options.steps, options.stop_at)
+        while not self.interrupts.requested and (update := next(loop, None)):
+            rollout, metrics = update
+            if rollout is None:
+                continue
+            if self._is_first_update and any(name.startswith("loss") for name in metrics):
+                self._warn_of_unused_options()
+            self._recorder.add(rollout, metrics)
+            self._metrics, self._last_steps, self._is_concluded = metrics, rollout.steps, False
+            if self._crossed(options.eval_every):
+                self._evaluate()
+            record, watch = self._crossed(options.video_every), self._crossed(options.watch_every)
+            if record or watch:
+                self._evaluator.show(counters.step, record, watch)
+            self._speed.tick(rollout.steps, self._learner.compiler.traces)
+            # Before logging, so that a step gets one point even if `finish` comes next.
+            yield self.progress()
+            if self._is_done() or self.interrupts.requested:
+                return
+            if any(map(self._crossed, (log_every, options.eval_every, options.checkpoint_every))):
+                self._recorder.write(counters, self._seconds())
+            if self._crossed(options.checkpoint_every):
+                self._save()
+
+    def finish(self) -> None:
+        """Log and save. Unless interrupted, evaluate the final weights too."""
+        was_concluded = self._is_concluded
+        if not (was_concluded or self.interrupts.requested):
+            if self._config.run.eval_every and "eval/return_mean" not in self._metrics:
+                self._evaluate()
+            score = self._metrics.get("eval/return_mean", self._counters.mean_return)
+            self._is_concluded = not self.interrupts.requested
+            if self._is_concluded and score is not None:
+                self._recorder.interval.note({"final/score": score})
+        if not was_concluded:
+            self._recorder.write(self._counters, self._seconds(), self._is_concluded)
+            self._save()
+        self.finished = not self.interrupts.requested
+
+    def _warn_of_unused_options(self) -> None:
+        self._is_first_update, unused = False, set(self._learner.unread)
+        if any(
+            not x.count.numpy() for x in self._learner.agent.policy.encoder.normalizers.values()
+        ):
+            unused.add("normalize_observations")
+        if unused:
+            flags = ", ".join(map(flag, sorted(unused)))
+            log.warning("%s has updated without using %s.", self._config.agent, flags)
+
+    def _evaluate(self) -> None:
+        try:
+            with seeds.own_globals(self._config.seed, seeds.Purpose.EVALUATING):
+                scores = self._evaluator.evaluate(self._counters.step)
+        except Exception:
+            # What was learned is sound, whatever went wrong in playing or publishing it.
+            self._recorder.write(self._counters, self._seconds())
+            self._save()
+            raise
+        self._recorder.interval.note(scores)
+        self._metrics = self._metrics | scores
+
+    def _save(self) -> None:
+        options, parts = self._config.run, self._learner.agent.state()
+        if not options.save_replay:
+            parts.pop("replay", None)
+        info = self._counters.to_json() | {"concluded": self._is_concluded}
+        info |= {"seconds": self._seconds(), "random_state": self._learner.rng.bit_generator.state}
+        checkpoints.save(self._run.checkpoints, parts, info, options.keep_checkpoints)
+
+    def _is_done(self) -> bool:
+        options = self._config.run
+        return self._counters.step >= options.steps or self._counters.has_reached(options.stop_at)
+
+    def _crossed(self, every: int) -> bool:
+        """Whether the last update passed a multiple of `every`."""
+        return bool(every) and self._counters.step % every < self._last_steps
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+
+def _announce(config: Config, spec: EnvSpec, path: Path, step: int, resumed: bool) -> None:
+    preset = f"preset {config.preset}" if config.preset else "default options"
+    action = f"Resuming at step {step:,}:" if resumed else "Training"
+    log.info("%s %s on %s (%s, seed %d).", action, config.agent, config.env_id, preset, config.seed)
+    if spec.frame_skip > 1:
+        sticky = f"sticky actions ({spec.sticky_actions})" if spec.sticky_actions else ""
+        log.info("%s has %s.", config.env_id, sticky or "no sticky actions")
+    log.info("Run directory: %s", path)
