@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tfrl.cli.parser import COMMANDS, OPTION_GROUPS, describe_default, placeholder
 from tfrl.config.catalogue import builtin_agents, options_class
-from tfrl.config.options import flag
+from tfrl.errors import flag
 
 INTRODUCTION = """\
 # Options

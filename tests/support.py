@@ -18,7 +18,7 @@ from tfrl.training.checks import check_run
 
 ROOT = Path(__file__).parents[1]
 TFRL = [sys.executable, "-m", "tfrl"]
-AGENTS = ["reinforce", "a2c", "ppo", "dqn", "sac"]
+AGENTS = ["reinforce", "a2c", "ppo", "dqn", "sac", "td3"]
 # XLA takes seconds to compile, so only the tests about it use it.
 QUICK = {"seed": 0, "xla": False, "media": False, "eval_every": 0, "preset": "none"}
 SMALL = {
@@ -28,6 +28,7 @@ SMALL = {
     "dqn": {"warmup_steps": 32, "batch_size": 16, "replay_size": 1000},
     "sac": {"warmup_steps": 32, "batch_size": 16, "replay_size": 1000, "updates_per_step": 0.25},
 }
+SMALL["td3"] = SMALL["sac"]
 
 
 def small(agent, **options):
@@ -35,7 +36,7 @@ def small(agent, **options):
 
 
 def env_for(agent):
-    return "Pendulum-v1" if agent == "sac" else "CartPole-v1"
+    return "Pendulum-v1" if agent in ("sac", "td3") else "CartPole-v1"
 
 
 def flags(options):
@@ -125,3 +126,29 @@ def program(name):
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
         give_up(f"{name} is missing: install it, or install micromamba and run `make test`")
     return path
+
+
+FAST = {
+    "reinforce": {"batch_size": 64, "learning_rate": 0.02},
+    "a2c": {"learning_rate": 0.01, "optimizer": "adam", "normalize_advantages": True},
+    "ppo": {"learning_rate": 0.01, "rollout_steps": 32, "batch_size": 64},
+    "dqn": {"learning_rate": 0.01, "target_every": 5, "batch_size": 64, "epsilon_end": 0.3},
+    "sac": {
+        "learning_rate": 0.01,
+        "tau": 0.2,
+        "batch_size": 64,
+        "rollout_steps": 32,
+        "updates_per_step": 0.5,
+    },
+}
+FAST["td3"] = FAST["sac"] | {"action_noise": 0.3}
+
+
+def taught(agent, env, steps=4000, **options):
+    built, collector = build(agent, env, learning_rate_schedule="linear", **FAST[agent] | options)
+    step = 0
+    while step < steps:
+        rollout = collector.collect(built.agent.request(step, steps))
+        built.agent.learn(rollout)
+        step += rollout.steps
+    return built

@@ -225,3 +225,18 @@ class GlobalDice(Toy):
 
 def long_lived():
     return gymnasium.wrappers.TimeLimit(Endless(), 10_050)
+
+
+class NearTheBound(Toy):
+    """One step with a noisy reward. The best action is 0.9 or 0.5, by the observation."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def observe(self):
+        if self.time == 0:
+            self.sign = self.np_random.choice([-1, 1])
+        return np.float32([self.sign])
+
+    def outcome(self, action):
+        error = action[0] - 0.7 - 0.2 * self.sign
+        return self.np_random.normal(0, 0.3) - error**2, True, False

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfrl.api import evaluate, export, load, resume, train
-    from tfrl.core import Policy
     from tfrl.errors import InputError, RunError
     from tfrl.evaluation.episodes import Evaluation
+    from tfrl.policies import Player, Policy
     from tfrl.runs.progress import Progress
     from tfrl.serving.client import Client
     from tfrl.training.lifecycle import Training
@@ -21,6 +21,7 @@ __all__ = [
     "Client",
     "Evaluation",
     "InputError",
+    "Player",
     "Policy",
     "Progress",
     "RunError",
@@ -36,7 +37,8 @@ _HOMES = {
     "Client": "serving.client",
     "Evaluation": "evaluation.episodes",
     "InputError": "errors",
-    "Policy": "core",
+    "Player": "policies",
+    "Policy": "policies",
     "Progress": "runs.progress",
     "RunError": "errors",
     "Training": "training.lifecycle",

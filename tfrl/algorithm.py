@@ -1,33 +1,80 @@
 """The public building blocks of a new algorithm. docs/new-algorithm.md shows how they fit.
 
 An algorithm is a class that satisfies `Agent`, with an `Options` attribute that subclasses
-`AgentOptions`. Importing this module imports TensorFlow.
+`AgentOptions`. The parts load on first use, so options can be declared without TensorFlow.
 """
 
-from tfrl.agents import losses
-from tfrl.agents.off_policy import ReplayLearner
-from tfrl.agents.protocol import Agent
-from tfrl.agents.replay_options import ReplayOptions
-from tfrl.agents.returns import generalized_advantages, rewards_to_go
-from tfrl.agents.schedules import scheduled
-from tfrl.agents.shaping import Shaping
-from tfrl.compiling.compiler import Compiler
-from tfrl.compiling.loops import repeat
-from tfrl.config.agent import AgentOptions
-from tfrl.config.options import option
-from tfrl.core import EnvSpec
-from tfrl.experience.replay import Replay, Transitions
-from tfrl.experience.rollout import Request, Rollout
-from tfrl.networks.actor_critic import ActorCritic
-from tfrl.networks.critics import Critics
-from tfrl.networks.heads import GaussianHead, standard_normal
-from tfrl.networks.optimizer import Optimizer, move_towards
-from tfrl.networks.policy import PolicyModel
-from tfrl.networks.torso import Torso, dense
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "ActorCritic", "Agent", "AgentOptions", "Compiler", "Critics", "EnvSpec", "GaussianHead",
-    "Optimizer", "PolicyModel", "Replay", "ReplayLearner", "ReplayOptions", "Request", "Rollout",
-    "Shaping", "Torso", "Transitions", "dense", "generalized_advantages", "losses", "move_towards",
-    "option", "repeat", "rewards_to_go", "scheduled", "standard_normal",
-]  # fmt: skip
+if TYPE_CHECKING:
+    from tfrl.agents import losses as losses
+    from tfrl.agents.off_policy import ReplayLearner as ReplayLearner
+    from tfrl.agents.protocol import Agent as Agent
+    from tfrl.agents.replay_options import ReplayOptions as ReplayOptions
+    from tfrl.agents.returns import generalized_advantages as generalized_advantages
+    from tfrl.agents.returns import rewards_to_go as rewards_to_go
+    from tfrl.agents.schedules import scheduled as scheduled
+    from tfrl.agents.shaping import Shaping as Shaping
+    from tfrl.compiling.compiler import Compiler as Compiler
+    from tfrl.compiling.loops import Delayed as Delayed
+    from tfrl.compiling.loops import repeat as repeat
+    from tfrl.config.agent import AgentOptions as AgentOptions
+    from tfrl.config.options import option as option
+    from tfrl.core import EnvSpec as EnvSpec
+    from tfrl.experience.replay import Replay as Replay
+    from tfrl.experience.replay import Transitions as Transitions
+    from tfrl.experience.rollout import Request as Request
+    from tfrl.experience.rollout import Rollout as Rollout
+    from tfrl.networks.actor_critic import ActorCritic as ActorCritic
+    from tfrl.networks.critics import Critics as Critics
+    from tfrl.networks.heads import GaussianHead as GaussianHead
+    from tfrl.networks.heads import standard_normal as standard_normal
+    from tfrl.networks.optimizer import Optimizer as Optimizer
+    from tfrl.networks.optimizer import move_towards as move_towards
+    from tfrl.networks.policy import PolicyModel as PolicyModel
+    from tfrl.networks.torso import Torso as Torso
+    from tfrl.networks.torso import dense as dense
+
+_HOMES = {
+    "ActorCritic": "networks.actor_critic",
+    "Agent": "agents.protocol",
+    "AgentOptions": "config.agent",
+    "Compiler": "compiling.compiler",
+    "Critics": "networks.critics",
+    "Delayed": "compiling.loops",
+    "EnvSpec": "core",
+    "GaussianHead": "networks.heads",
+    "Optimizer": "networks.optimizer",
+    "PolicyModel": "networks.policy",
+    "Replay": "experience.replay",
+    "ReplayLearner": "agents.off_policy",
+    "ReplayOptions": "agents.replay_options",
+    "Request": "experience.rollout",
+    "Rollout": "experience.rollout",
+    "Shaping": "agents.shaping",
+    "Torso": "networks.torso",
+    "Transitions": "experience.replay",
+    "dense": "networks.torso",
+    "generalized_advantages": "agents.returns",
+    "losses": "agents",
+    "move_towards": "networks.optimizer",
+    "option": "config.options",
+    "repeat": "compiling.loops",
+    "rewards_to_go": "agents.returns",
+    "scheduled": "agents.schedules",
+    "standard_normal": "networks.heads",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tfrl.algorithm' has no attribute '{name}'")
+    if name == "losses":
+        return importlib.import_module("tfrl.agents.losses")
+    return getattr(importlib.import_module(f"tfrl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

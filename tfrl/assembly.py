@@ -1,5 +1,6 @@
 """From a config to an agent and its collector. This module does not import TensorFlow."""
 
+import logging
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from tfrl.agents.protocol import Agent
     from tfrl.compiling.compiler import Compiler
     from tfrl.networks.policy import LivePolicy
+
+log = logging.getLogger(__name__)
 
 # Below this, waking a second thread takes longer than the work that it would take over.
 _PRODUCTS_WORTH_THREADS = 10_000_000
@@ -81,9 +84,20 @@ def start_lane(config: Config, rng: np.random.Generator, lanes: int = 1) -> Lane
     # Each lane may use every core, to fill the time in which another waits for its actions.
     threads = config.run.threads or runtime.cpu_count()
     envs = build_envs(
-        config.env, options.num_envs // lanes, pausable=options.whole_episodes, threads=threads
+        config.env,
+        options.num_envs // lanes,
+        pausable=options.whole_episodes,
+        threads=threads,
+        processes=config.run.env_processes,
     )
-    return Lane(envs, envs.reset(seeds.environment_seeds(rng, envs.size)), rng)
+    try:
+        observations = envs.reset(seeds.environment_seeds(rng, envs.size))
+    except BaseException:
+        envs.close()
+        raise
+    if "masks" in envs.spec.capabilities and envs.spec.choices:
+        log.info("%s says which actions are legal. --action-mask would obey that.", config.env_id)
+    return Lane(envs, observations, rng)
 
 
 def collector_of(lane: Lane, actor: Built) -> Collector:

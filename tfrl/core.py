@@ -1,17 +1,24 @@
-"""The vocabulary that every part of tfrl shares. All of it but `Policy` is plain data."""
+"""The vocabulary that every part of tfrl shares. It is plain data."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrl.errors import InputError
+from tfrl.errors import InputError, flag
+from tfrl.leaf import MASK, MEMORY, Leaf, by_name
 from tfrl.stored import from_json, later_field, to_json, unstored_field
 
 Observations = dict[str, np.ndarray]
 """A batch of observations: one array for each leaf of the space, by the leaf's name."""
+Actions = Any
+"""A batch of actions: an array, or for a Dict or Tuple one array for each leaf, by its name."""
+_MISSING = {
+    MASK: "This policy was trained with --action-mask. Give it mask=, true where legal.",
+    MEMORY: "This policy has a memory. Act through tfrl.Player(policy), which carries it.",
+}
 
 
 def batch_size(observations: Observations) -> int:
@@ -27,81 +34,12 @@ class EnvConfig:
     wrappers: list[str] = field(default_factory=list)
     max_episode_steps: int | None = None
     frames: str = "standard"
-
-
-@dataclass(frozen=True)
-class Leaf:
-    """One array of a space.
-
-    A discrete leaf (Discrete, MultiDiscrete or MultiBinary) holds whole numbers from `low` to
-    `high` inclusive. Bounds are flat, have one entry if all are equal, and use None for infinity.
-    """
-
-    name: str
-    kind: Literal["box", "discrete"]
-    shape: list[int]
-    dtype: str
-    low: list[float | None]
-    high: list[float | None]
-    path: list[str | int] = field(default_factory=list)
-    role: Literal["input", "mask", "memory"] = later_field("input")
-    """Whatever a policy reads is a leaf, and travels through rollouts and signatures as one."""
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper bound of every element, flat."""
-        low = np.array([-np.inf if x is None else x for x in self.low], np.float64)
-        high = np.array([np.inf if x is None else x for x in self.high], np.float64)
-        return np.broadcast_to(low, self.size), np.broadcast_to(high, self.size)
-
-    def choices(self) -> list[int]:
-        """How many values each element of a discrete leaf can take."""
-        low, high = self.bounds()
-        return [int(count) for count in high - low + 1]
-
-    @property
-    def is_bounded(self) -> bool:
-        return None not in self.low + self.high
-
-    @property
-    def is_pixels(self) -> bool:
-        """Whether this is an 8-bit picture, grey or with channels."""
-        is_bytes = self.kind == "box" and self.dtype == "uint8" and self.high == [255]
-        return is_bytes and len(self.shape) in (2, 3)
-
-    def covers(self, other: "Leaf") -> bool:
-        """Whether a network made for this leaf can read every value of the other."""
-        if len({(x.name, x.kind, x.dtype, *x.shape) for x in (self, other)}) > 1:
-            return False
-        return self.kind == "box" or not self.outside(np.array(other.bounds())).any()
-
-    def outside(self, batch: np.ndarray) -> np.ndarray:
-        """[B, size]: the elements that lie beyond their bounds."""
-        (low, high), flat = self.bounds(), batch.reshape(len(batch), self.size)
-        beyond: np.ndarray = (flat < low) | (flat > high)
-        return beyond
-
-    def checked_batch(self, values: Any) -> np.ndarray:
-        """A batch in this leaf's dtype. Values that a cast would change are refused."""
-        given = np.asarray(values)
-        if given.ndim == 0 or list(given.shape[1:]) != self.shape:
-            raise InputError(
-                f"{self.name} must have the shape [batch, *{self.shape}], not "
-                f"{list(given.shape)}. For one observation, add a batch axis of 1."
-            )
-        with np.errstate(all="ignore"):
-            cast = given.astype(self.dtype, copy=False)
-        if cast.dtype.kind != "f" and cast is not given and (cast != given).any():
-            raise InputError(
-                f"{self.name} is {self.dtype}, which cannot hold {given[cast != given][0]}. Give "
-                "observations as the environment does: the policy scales them itself."
-            )
-        if self.kind == "discrete" and self.outside(cast).any():
-            raise InputError(f"{self.name} must be from {self.low} to {self.high}.")
-        return cast
+    picture_size: int | None = later_field(None)
+    grey: bool | None = later_field(None)
+    frame_stack: int | None = later_field(None)
+    channels: str | None = later_field(None)
+    action_mask: bool = later_field(False)
+    single_instance: bool = later_field(False)
 
 
 @dataclass(frozen=True)
@@ -115,8 +53,32 @@ class EnvSpec:
     time_limit: int | None = None
     frame_skip: int = 1
     sticky_actions: float = 0.0
+    action_parts: tuple[Leaf, ...] = later_field(())
+    """The leaves of a Dict or Tuple of actions. `action` is then "mixed": all of them in a row."""
     capabilities: frozenset[str] = unstored_field(frozenset())
-    """Of live environments. "lives": a lost life is reported. "threads": stepping frees the GIL."""
+    """What live environments can do. "lives": report a lost life. "threads": step without the GIL.
+    "goals": compute the reward of any goal. "masks": offer masks that were not asked for, as seen
+    at a reset. "vector": step as a user's own batch, which cannot pause.
+    """
+
+    @cached_property
+    def inputs(self) -> list[Leaf]:
+        """The leaves of the observation itself, without a mask or a memory."""
+        return [leaf for leaf in self.observations if leaf.role == "input"]
+
+    @property
+    def actions(self) -> list[Leaf]:
+        """The leaves of the action."""
+        return list(self.action_parts) or [self.action]
+
+    @cached_property
+    def choices(self) -> list[int]:
+        """How many values each discrete element of the action can take. A mask joins them."""
+        return [n for leaf in self.actions if leaf.kind == "discrete" for n in leaf.choices()]
+
+    def leaf(self, name: str) -> Leaf | None:
+        """The leaf of this name, if the policy reads one."""
+        return next((leaf for leaf in self.observations if leaf.name == name), None)
 
     @property
     def observation_bytes(self) -> int:
@@ -127,7 +89,7 @@ class EnvSpec:
         """Whether a policy made for this spec can act in the other."""
         mine, theirs = ([x for x in s.observations if x.role != "memory"] for s in (self, other))
         covered = len(mine) == len(theirs) and all(map(Leaf.covers, mine, theirs))
-        return covered and self.action == other.action
+        return covered and self.actions == other.actions
 
     @property
     def is_atari(self) -> bool:
@@ -140,23 +102,46 @@ class EnvSpec:
             f"{x.dtype}{x.shape}" + (f" from {x.low} to {x.high}" if x.kind == "discrete" else "")
             for x in self.observations
         )
-        action = self.action
-        return f"observations {inputs}; {action.kind} actions from {action.low} to {action.high}"
+        actions = ", ".join(f"{x.kind} actions from {x.low} to {x.high}" for x in self.actions)
+        return f"observations {inputs}; {actions}"
 
-    def batch(self, observations: Any) -> Observations:
+    def batch(self, observations: Any, mask: Any = None, memory: Any = None) -> Observations:
         """Check a batch, nested as the space is or keyed by leaf name, and split it into leaves."""
-        is_mapping = isinstance(observations, Mapping)
-        is_flat = is_mapping and all(leaf.name in observations for leaf in self.observations)
-        leaves = {}
-        for leaf in self.observations:
-            values = observations
-            for key in [leaf.name] if is_flat else leaf.path:
-                try:
-                    values = values[key]
-                except (KeyError, IndexError, TypeError):
-                    raise InputError(f"The observations have no part {leaf.path}.") from None
-            leaves[leaf.name] = leaf.checked_batch(values)
+        given = by_name(self.inputs, observations, "observations")
+        for name, values in ((MASK, mask), (MEMORY, memory)):
+            if self.leaf(name) is None:
+                if values is not None:
+                    raise InputError(
+                        f"This policy was trained without {flag(name)}, and takes none."
+                    )
+                continue
+            if values is None and isinstance(observations, Mapping):
+                values = observations.get(name)
+            if values is None:
+                raise InputError(_MISSING[name])
+            given[name] = values
+        leaves = {leaf.name: leaf.checked_batch(given[leaf.name]) for leaf in self.observations}
+        if len(leaves) > 1 and len(set(map(len, leaves.values()))) > 1:
+            raise InputError(f"These must have one batch size: {', '.join(leaves)}.")
+        if MASK in leaves and (stuck := self.nothing_legal(leaves[MASK])).any():
+            raise InputError(f"{MASK} leaves no legal action in row {stuck.argmax()} of the batch.")
         return leaves
+
+    def nothing_legal(self, masks: np.ndarray) -> np.ndarray:
+        """[B]: the masks that leave some element of the action without a choice."""
+        starts = np.cumsum([0, *self.choices[:-1]])
+        return np.asarray(~np.logical_or.reduceat(masks, starts, axis=1).all(axis=1))
+
+    def with_memory(self, units: int) -> "EnvSpec":
+        """The spec of a policy that also reads what it remembered at the step before."""
+        leaf = Leaf(MEMORY, "box", [units], "float32", [-1], [1], role="memory")
+        return replace(self, observations=[*self.observations, leaf]) if units else self
+
+    def laid_out_as(self, other: "EnvSpec | None") -> "EnvSpec":
+        """With the picture axes that another run's network was built for, or with none."""
+        axes = {leaf.name: leaf.axes for leaf in other.observations} if other else {}
+        leaves = [replace(leaf, axes=axes.get(leaf.name, "")) for leaf in self.observations]
+        return replace(self, observations=leaves)
 
     def to_json(self) -> dict[str, Any]:
         """Plain data for `from_json`."""
@@ -167,15 +152,18 @@ class EnvSpec:
     def from_json(cls, data: Mapping[str, Any]) -> "EnvSpec":
         """Fields of a later release are passed over."""
         leaves = [from_json(Leaf, leaf) for leaf in data["observations"]]
-        return from_json(cls, data, observations=leaves, action=from_json(Leaf, data["action"]))
+        parts = tuple(from_json(Leaf, leaf) for leaf in data.get("action_parts", ()))
+        action = from_json(Leaf, data["action"])
+        return from_json(cls, data, observations=leaves, action=action, action_parts=parts)
 
 
-class Policy(Protocol):
-    """Anything that acts: a live model, a loaded SavedModel or a gRPC connection."""
+class Goals(NamedTuple):
+    """An environment's goals: the names of their leaves, and functions of batches of both."""
 
-    def act(self, observations: Any, *, sample: bool = False) -> np.ndarray:
-        """Return one action for each observation of the batch, as the environment takes it."""
-        ...
+    achieved: str
+    desired: str
+    reward: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    terminated: Callable[[np.ndarray, np.ndarray], np.ndarray] | None
 
 
 def score_text(score: float) -> str:

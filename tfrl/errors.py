@@ -17,6 +17,14 @@ class UserCodeError(RunError):
     """The user's own code raised; the exception and its traceback are the `__cause__`."""
 
 
+class RemoteTraceback(Exception):
+    """Carries another process's traceback as text."""
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Return " Did you mean X?" for the nearest choice, or nothing if none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}

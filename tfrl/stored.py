@@ -33,3 +33,13 @@ def from_json(kind: type[Record], data: Mapping[str, Any], **nested: Any) -> Rec
     """Unknown fields are passed over: a change that a reader must understand raises the format."""
     known = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: x for name, x in {**data, **nested}.items() if name in known})
+
+
+def uses_later_fields(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(uses_later_fields, value))
+    return dataclasses.is_dataclass(value) and any(
+        (field.metadata.get("written") == "if used" and getattr(value, field.name) != field.default)
+        or uses_later_fields(getattr(value, field.name))
+        for field in dataclasses.fields(value)
+    )

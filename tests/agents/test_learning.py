@@ -4,32 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from support import build
+from support import build, taught
 from toy_envs import BANDITS
-
-FAST = {
-    "reinforce": {"batch_size": 64, "learning_rate": 0.02},
-    "a2c": {"learning_rate": 0.01, "optimizer": "adam", "normalize_advantages": True},
-    "ppo": {"learning_rate": 0.01, "rollout_steps": 32, "batch_size": 64},
-    "dqn": {"learning_rate": 0.01, "target_every": 5, "batch_size": 64, "epsilon_end": 0.3},
-    "sac": {
-        "learning_rate": 0.01,
-        "tau": 0.2,
-        "batch_size": 64,
-        "rollout_steps": 32,
-        "updates_per_step": 0.5,
-    },
-}
-
-
-def taught(agent, env, steps=4000, **options):
-    built, collector = build(agent, env, learning_rate_schedule="linear", **FAST[agent] | options)
-    step = 0
-    while step < steps:
-        rollout = collector.collect(built.agent.request(step, steps))
-        built.agent.learn(rollout)
-        step += rollout.steps
-    return built
 
 
 def values_of(built, observations):
@@ -42,10 +18,10 @@ def values_of(built, observations):
     return np.min(built.agent.critics(inputs, tf.constant(outputs["action"])), axis=0)
 
 
-@pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn", "sac"])
+@pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn", "sac", "td3"])
 def test_values_come_from_the_next_state_along_a_chain_that_is_cut_midway(agent):
     options = {"temperature": 0, "learn_temperature": False} if agent == "sac" else {}
-    args = {"continuous": agent == "sac"}
+    args = {"continuous": agent in ("sac", "td3")}
     built = taught(agent, "toy_envs:Chain", 3000, gamma=0.7, env_arg=args, **options)
     assert_allclose(values_of(built, np.arange(5)), 0.7 ** np.arange(4, -1, -1), atol=0.05)
 
@@ -69,10 +45,10 @@ def test_convolutions_learn_where_a_spot_is():
 
 
 @pytest.mark.parametrize("truncates", [True, False])
-@pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn", "sac"])
+@pytest.mark.parametrize("agent", ["a2c", "ppo", "dqn", "sac", "td3"])
 def test_a_time_limit_is_not_a_death(agent, truncates):
     options = {"temperature": 0, "learn_temperature": False} if agent == "sac" else {}
-    args = {"truncates": truncates, "continuous": agent == "sac"}
+    args = {"truncates": truncates, "continuous": agent in ("sac", "td3")}
     steps = 12_000 if agent in ("a2c", "ppo") else 3000
     built = taught(agent, "toy_envs:Constant", steps, gamma=0.9, env_arg=args, **options)
     (value,) = values_of(built, [[1.0]])
@@ -97,7 +73,7 @@ def test_the_best_combination_is_found(agent, kind):
 @pytest.mark.parametrize(
     ("agent", "kind"),
     [
-        *((agent, "box") for agent in ("reinforce", "a2c", "ppo", "sac")),
+        *((agent, "box") for agent in ("reinforce", "a2c", "ppo", "sac", "td3")),
         *(
             ("ppo", kind)
             for kind in ("box-float64", "box-integer", "box-half-bounded", "box-unbounded")
@@ -107,7 +83,7 @@ def test_the_best_combination_is_found(agent, kind):
 )
 def test_the_best_continuous_action_is_found_within_the_bounds(agent, kind):
     space, best = BANDITS[kind]
-    options = {} if agent == "sac" else {"initial_log_std": -1}
+    options = {} if agent in ("sac", "td3") else {"initial_log_std": -1}
     action = taught(agent, "toy_envs:Bandit", env_arg={"kind": kind}, **options).policy.act(
         [[1.0]]
     )[0]
@@ -121,3 +97,33 @@ def test_sac_tunes_its_temperature_to_the_target_entropy():
     noise = np.random.default_rng(0).standard_normal((2000, 2), np.float32)
     _, log_probs = built.agent.policy.draw({"observation": tf.ones((2000, 1))}, noise)
     assert -np.mean(log_probs) == pytest.approx(-1, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("agent", "options"),
+    [
+        ("dqn", {"quantiles": 5, "dueling": True}),
+        ("dqn", {"prioritized": True, "xla": True}),
+        ("sac", {"batch_norm": True, "tau": 0.005, "actor_every": 2, "critic_hidden": [24]}),
+    ],
+)
+def test_the_variants_learn_the_chain_too(agent, options):
+    options |= {"temperature": 0, "learn_temperature": False} if agent == "sac" else {}
+    built = taught(
+        agent, "toy_envs:Chain", 3000, gamma=0.7, env_arg={"continuous": agent == "sac"}, **options
+    )
+    assert_allclose(values_of(built, np.arange(5)), 0.7 ** np.arange(4, -1, -1), atol=0.08)
+
+
+def test_a_squashed_mean_does_not_drift_to_the_bound_near_the_best_action():
+    policy = taught("ppo", "toy_envs:NearTheBound", 20_000, squash=True, learning_rate=0.003).policy
+    near, far = policy.act([[1.0], [-1.0]])[:, 0]
+    assert 0.75 < near < 0.99 and far == pytest.approx(0.5, abs=0.2)
+
+
+@pytest.mark.parametrize("agent", ["reinforce", "a2c", "ppo"])
+def test_the_best_dict_of_actions_is_found(agent):
+    action = taught(agent, "tasks:Mixed", initial_log_std=-1).policy.act([[1.0]])
+    throttle, light = action["pedals"]
+    assert (action["gear"].tolist(), light.tolist()) == ([3], [[0]])
+    assert throttle[0, 0] == pytest.approx(7.5, abs=1)

@@ -170,8 +170,9 @@ def test_sac():
     # u = 0.5 + 2 * 0.25 = 1
     gaussian = -0.5 * 0.25**2 - math.log(2) - 0.5 * math.log(2 * math.pi)
     log_prob = gaussian - math.log(1 - math.tanh(1) ** 2)
-    assert_allclose(agent.soft_targets(batch, noise), [1 + 0.5 * (4 - 0.5 * log_prob), 7], 1e-5)
-    assert agent.critic_loss(batch, tf.constant([3.0, 7]))[0].numpy() == approx((20 + 13) / 2)
+    estimates, targets = agent.estimates_and_targets(batch, noise)
+    assert_allclose(targets, [1 + 0.5 * (4 - 0.5 * log_prob), 7], 1e-5)
+    assert agent.critic_loss(estimates, tf.constant([3.0, 7])).numpy() == approx((20 + 13) / 2)
     loss, entropy = agent.actor_loss(batch, noise)
     assert (loss.numpy(), entropy.numpy()) == approx((0.5 * log_prob - 1, -log_prob), rel=1e-5)
     assert agent.temperature_loss(tf.constant(2.0)).numpy() == approx(math.log(0.5) * (2 + 1))
@@ -205,3 +206,40 @@ def test_replayed_rewards_are_scaled_by_the_present_deviation_of_the_return():
     rollout, seen = collector.collect(built.agent.request(0, 9)), []
     built.agent._learner.learn(rollout, lambda batches, *_: seen.append(batches.rewards) or {})
     assert_allclose(np.unique(seen), np.array([1, 2, 3]) / np.std([1, 3, 6]), rtol=1e-5)
+
+
+def test_the_quantile_loss():
+    # Quantiles 0 and 2, at 1/4 and 3/4, against targets 0.5 and 4. The errors are 0.5, 4, -1.5, 2.
+    each = [0.25 * 0.125, 0.25 * 3.5, 0.25 * 1.0, 0.75 * 1.5]
+    got = losses.quantile_error(tf.constant([[0.0, 2]]), tf.constant([[0.5, 4]]))
+    assert_allclose(got, [np.mean(each)])
+
+
+def test_quantile_targets_are_of_the_action_with_the_best_mean():
+    built, _ = build("dqn", "toy_envs:Constant", quantiles=2, double=False)
+    set_layer(built.agent.target.action_head, [0.0, 9, 4, 6])
+    assert_allclose(built.agent.targets(transitions([[1], [0]])), [[3, 4], [7, 7]])
+    set_layer(built.agent.policy.network.action_head, [0.0, 9, 4, 6])
+    assert_allclose(built.policy.predict([[1.0]])["q_values"], [[4.5, 5]])
+
+
+def test_priorities_weigh_the_loss_and_follow_the_errors():
+    agent = build("dqn", "toy_envs:Constant", prioritized=True)[0].agent
+    set_layer(agent.policy.network.action_head, [1.0, 2.5])
+    loss, metrics = agent.loss(
+        transitions([[1], [0]]), tf.constant([3.0, 7]), tf.constant([1, 0.5])
+    )
+    assert loss.numpy() == approx((0.25 + 18) / 2)
+    assert_allclose(metrics["errors"], [0.5, 6])
+
+
+def test_td3_s_target_takes_the_lower_critic_at_a_shaken_action():
+    options = {"env_arg": {"continuous": True}, "hidden": [], "target_noise": 1}
+    agent = build("td3", "toy_envs:Constant", **options)[0].agent
+    set_layer(agent.target_policy.head, [math.atanh(0.25)])
+    for head, bias in zip(agent.targets.heads, [6.0, 4.0], strict=True):
+        head.set_weights([np.array([[0.0], [8.0]]), np.array([bias])])
+    # The noise of 2 is clipped to 0.5, so Q is 4 + 8 * 0.75.
+    assert_allclose(
+        agent.smoothed_targets(transitions([[0.0], [0.0]]), tf.fill((2, 1), 2.0)), [6, 7]
+    )

@@ -174,3 +174,11 @@ def test_a_short_first_episode_does_not_fix_the_chunk_size():
     built, collector = build("reinforce", batch_episodes=1, chunk_size=300)
     learn(built, collector, 1)
     assert built.agent._update._chunk == 300
+
+
+@pytest.mark.parametrize("name", ["sac", "td3"])
+def test_the_actor_waits_for_so_many_updates_of_the_critics(name):
+    built, collector = build(name, actor_every=3, **ONE_UPDATE)
+    results, state = learn(built, collector, 7), built.agent.state()
+    assert [int(state[f"{x}_optimizer"].iterations) for x in ("actor", "critic")] == [3, 7]
+    assert results[0]["losses/policy"] == results[2]["losses/policy"] != results[3]["losses/policy"]

@@ -48,6 +48,9 @@ def compare(compiled, arguments, calls):
         ("dqn", "FrozenLake-v1", {"dueling": True, "epsilon_start": 0.5, "warmup_steps": 0}),
         ("sac", "LunarLanderContinuous-v3", {"warmup_steps": 0}),
         ("sac", "Pendulum-v1", {}),
+        *(("ppo", "CartPole-v1", {"activation": x}) for x in ("gelu", "silu", "leaky-relu")),
+        ("ppo", "Taxi-v4", {"action_mask": True, "memory": 8, "epsilon_start": 0.3, "hidden": [8]}),
+        ("dqn", "Taxi-v4", {"action_mask": True, "quantiles": 3, "hidden": [8]}),
     ],
 )
 def test_each_policy_acts_alike_in_numpy(agent, env, options, tensorflow_calls):
@@ -67,10 +70,12 @@ def test_each_policy_acts_alike_in_numpy(agent, env, options, tensorflow_calls):
 @pytest.mark.parametrize("name", _ELEMENTWISE)
 def test_each_elementwise_operation(name, tensorflow_calls):
     unary = ["Exp", "Log", "Ndtri", "Neg", "Round", "Rsqrt", "Square", "Tanh"]
+    unary += ["Erf", "Erfc", "Sigmoid", "Sqrt"]
 
     def function(x, y):
         inputs = {"SelectV2": {"condition": x > 0, "t": x, "e": y}, "Softmax": {"logits": x}}
-        inputs |= {"Relu": {"features": x}, "Softplus": {"features": x}}
+        inputs |= {each: {"features": x} for each in ("Elu", "Relu", "Selu", "Softplus")}
+        inputs |= {"LogicalAnd": {"x": x > 0, "y": y > 0}}
         inputs |= {each: {"x": x} for each in unary}
         return [getattr(tf.raw_ops, name)(**inputs.get(name, {"x": x, "y": y}))]
 

@@ -10,7 +10,7 @@ from tfrl.assembly import build_agent
 from tfrl.config.resolve import resolve
 from tfrl.core import EnvConfig, EnvSpec
 from tfrl.envs.build import build_envs
-from tfrl.envs.spaces import action_leaf, observation_leaves
+from tfrl.envs.spaces import spec_of
 from tfrl.training.checks import check_run
 
 
@@ -22,15 +22,13 @@ def test_a_spec_survives_strict_json(env):
 
 def test_leaf_names_are_plain_and_distinct():
     space = spaces.Dict({key: spaces.Discrete(2) for key in ("A b", "a-b", "é")})
-    names = [leaf.name for leaf in observation_leaves(space)]
+    names = [leaf.name for leaf in spec_of(space, spaces.Discrete(2), EnvConfig("x")).inputs]
     assert names == ["observation_a_b", "observation_a_b_", "observation__"]
 
 
 def test_unsupported_spaces_name_a_remedy():
     with pytest.raises(InputError, match="Text.*--wrapper"):
-        observation_leaves(spaces.Text(5))
-    with pytest.raises(InputError, match="Tuple actions"):
-        action_leaf(spaces.Tuple([spaces.Discrete(2)]))
+        spec_of(spaces.Text(5), spaces.Discrete(2), EnvConfig("x"))
 
 
 def test_each_kind_of_leaf_is_encoded_by_hand():

@@ -6,13 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tfrl.core import EnvConfig, EnvSpec, Leaf
+from tfrl.core import EnvConfig, EnvSpec
 from tfrl.envs.batch import Step
 from tfrl.envs.build import build_envs
 from tfrl.experience import replay as module
 from tfrl.experience.collector import Collector
 from tfrl.experience.replay import Replay, replay_bytes
 from tfrl.experience.rollout import Request
+from tfrl.leaf import Leaf
 
 
 class Numbered:

@@ -31,7 +31,9 @@ def test_everything_in_a_checkpoint_comes_back(agent):
     with np.load("again.npz") as again:
         assert same_arrays(before, {name: again[name] for name in again if name != "info"})
     assert newest.step < progress[0].steps and progress[-1].steps >= 400
-    assert any(name.startswith("replay/frames") for name in before) == (agent in ("dqn", "sac"))
+    assert any(name.startswith("replay/frames") for name in before) == (
+        agent in ("dqn", "sac", "td3")
+    )
 
 
 def test_schedules_carry_on_and_stretch_to_a_new_total():

@@ -46,7 +46,28 @@ def huber_error(predictions: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     return tf.where(error < 1, 0.5 * tf.square(error), error - 0.5)
 
 
+def quantile_error(quantiles: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """The quantile Huber loss (Dabney et al., 2018, equation 10), for [B, N] and [B, N].
+
+    With u = target j - quantile i, and tau = (i + 1/2) / N: the mean over i and j of
+    |tau - [u < 0]| * huber(u). The paper sums over i; the mean keeps one rate right for any N.
+    """
+    errors = tf.stop_gradient(targets)[:, None, :] - quantiles[:, :, None]
+    count = quantiles.shape[1]
+    taus = (tf.range(count, dtype=tf.float32)[:, None] + 0.5) / count
+    near = tf.minimum(tf.abs(errors), 1.0)
+    huber = near * (tf.abs(errors) - 0.5 * near)
+    return tf.reduce_mean(tf.where(errors < 0, 1 - taus, taus) * huber, axis=[1, 2])
+
+
 def bootstrapped(rewards: tf.Tensor, discounts: tf.Tensor, next_values: tf.Tensor) -> tf.Tensor:
-    """r + discount * V'. A terminal step has a discount of 0, and keeps its reward."""
-    _require_vectors(rewards, discounts, next_values)
+    """r + discount * V'. A terminal step has a discount of 0, and keeps its reward.
+
+    V' may also be several quantiles for each sample, [B, N].
+    """
+    _require_vectors(rewards, discounts)
+    if len(next_values.shape) == 2 and next_values.shape[1] > 1:
+        rewards, discounts = rewards[:, None], discounts[:, None]
+    else:
+        _require_vectors(next_values)
     return tf.stop_gradient(rewards + discounts * next_values)

@@ -1,4 +1,4 @@
-"""What DQN and SAC share: replay, and the bursts of updates that new steps pay for."""
+"""What the off-policy agents share: replay, and the bursts of updates that new steps pay for."""
 
 from collections.abc import Callable
 
@@ -7,9 +7,10 @@ import numpy as np
 from tfrl.agents.replay_options import ReplayOptions
 from tfrl.agents.shaping import Shaping
 from tfrl.compiling.loops import Metrics, averaged
-from tfrl.core import EnvSpec
+from tfrl.core import EnvSpec, Goals
 from tfrl.experience.replay import Replay, Transitions
 from tfrl.experience.rollout import Rollout
+from tfrl.experience.samplers import Hindsight, Prioritized, Sampler, Uniform
 
 _BURST_BYTES = 32 * 2**20
 
@@ -17,9 +18,19 @@ _BURST_BYTES = 32 * 2**20
 class ReplayLearner:
     """Replay and reward shaping, with one update for each 1 / `updates_per_step` new steps."""
 
-    def __init__(self, spec: EnvSpec, options: ReplayOptions, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        spec: EnvSpec,
+        options: ReplayOptions,
+        rng: np.random.Generator,
+        priorities: tuple[float, float] | None = None,
+    ) -> None:
+        """`priorities` are the exponent and the correction of prioritised replay."""
         self.replay = Replay(spec, options.replay_size)
         self.shaping = Shaping(options)
+        returns = self.replay, options.gamma, options.n_step
+        self._priorities = Prioritized(*returns, *priorities) if priorities else None
+        self._sampler: Sampler = self._priorities or Uniform(*returns)
         self._options = options
         self._rng = rng
         self._owed = 0.0
@@ -28,8 +39,14 @@ class ReplayLearner:
         affordable = _BURST_BYTES // (2 * options.batch_size * spec.observation_bytes)
         self._burst = max(1, min(wanted, affordable))
 
-    def learn(self, rollout: Rollout, update: Callable[[Transitions], Metrics]) -> Metrics:
-        """Store the rollout, then `update` on [updates, batch] transitions while any are owed."""
+    def learn(
+        self, rollout: Rollout, update: Callable[[Transitions, np.ndarray], Metrics]
+    ) -> Metrics:
+        """Store the rollout, then `update` on [updates, batch] transitions while any are owed.
+
+        `update` also gets their weights, which are 1 without priorities. With priorities, its
+        metrics include each transition's new `errors`.
+        """
         options = self._options
         self.replay.add(rollout, self.shaping.rewards(rollout), self.shaping.terminal(rollout))
         if len(self.replay) >= min(options.warmup_steps, options.replay_size):
@@ -37,14 +54,29 @@ class ReplayLearner:
         results = []
         while self._owed >= self._burst:
             self._owed -= self._burst
-            shape = (self._burst, options.batch_size)
-            batches = self.replay.sample(self._rng, shape, options.gamma, options.n_step)
-            results.append(update(batches._replace(rewards=self.shaping.scaled(batches.rewards))))
+            batches, rows, weights = self._sampler.draw(
+                self._rng, (self._burst, options.batch_size)
+            )
+            # Rewards for a changed goal come from the environment, unclipped.
+            rewards = (
+                self.shaping.clipped(batches.rewards) if options.hindsight else batches.rewards
+            )
+            results.append(update(batches._replace(rewards=self.shaping.scaled(rewards)), weights))
+            if "errors" in results[-1]:
+                self._sampler.update(rows, results[-1].pop("errors"))
         return averaged(results)
+
+    def use_goals(self, goals: Goals) -> None:
+        """With --hindsight, the run calls this on each part of an agent's state that has it."""
+        options = self._options
+        self._sampler = Hindsight(
+            self._sampler, self.replay, goals, options.hindsight, options.gamma
+        )
 
     def state(self) -> dict[str, object]:
         """Its parts, to include in the agent's `state`."""
-        return {"replay": self.replay, "shaping": self.shaping, "updates": self}
+        parts = {"replay": self.replay, "shaping": self.shaping, "updates": self}
+        return parts | ({"priorities": self._priorities} if self._priorities else {})
 
     def get_state(self) -> dict[str, np.ndarray]:
         return {"owed": np.array(self._owed)}

@@ -1,5 +1,6 @@
 """What the policy-gradient agents share: samples from a rollout, and gradients in chunks."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from tfrl.agents.returns import explained_variance, generalized_advantages
 from tfrl.agents.shaping import Shaping
 from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Metrics
-from tfrl.core import Observations, batch_size
+from tfrl.core import EnvSpec, Observations, batch_size
 from tfrl.experience.rollout import Rollout
+from tfrl.leaf import MEMORY
 from tfrl.networks.actor_critic import ActorCritic
+from tfrl.networks.memory import FOLLOWS
 from tfrl.networks.optimizer import Optimizer
 
 _VALUE_CHUNK_BYTES = 8 * 2**20
@@ -34,15 +37,26 @@ class Samples(NamedTuple):
 
 def samples_of(rollout: Rollout, advantages: np.ndarray, returns: np.ndarray) -> Samples:
     """Flatten [T, N] arrays, each action with the observation that it was chosen on."""
-    is_padded = not rollout.mask.all()
+    is_padded, has_memory = not rollout.mask.all(), MEMORY in rollout.observations
 
     def flat(values: np.ndarray) -> np.ndarray:
+        if has_memory:  # One environment's steps after another's, so that they can be unrolled.
+            return values.swapaxes(0, 1)[rollout.mask.T]
         return values[rollout.mask] if is_padded else values.reshape(-1, *values.shape[2:])
 
     observations = {name: flat(values[:-1]) for name, values in rollout.observations.items()}
+    if has_memory:
+        goes_on = rollout.mask & ~rollout.ended
+        observations[FOLLOWS] = flat(np.concatenate([np.zeros_like(goes_on[:1]), goes_on[:-1]]))
     return Samples(
         observations, *map(flat, (rollout.actions, rollout.log_probs, advantages, returns))
     )
+
+
+def in_windows(firsts: np.ndarray, window: int, count: int) -> np.ndarray:
+    """Row numbers [..., windows * window]: each of `firsts`, and the rows that follow it."""
+    rows: np.ndarray = (firsts[..., None] + np.arange(window, dtype=np.int32)) % count
+    return rows.reshape(*firsts.shape[:-1], -1)
 
 
 class AdvantageEstimator:
@@ -69,7 +83,9 @@ class AdvantageEstimator:
         real_values = values[rollout.mask]
         return samples, {
             "value/mean": real_values.mean(),
-            "value/explained_variance": explained_variance(real_values, samples.returns),
+            "value/explained_variance": explained_variance(
+                real_values, (advantages + values)[rollout.mask]
+            ),
         }
 
     def _values(self, observations: Observations) -> np.ndarray:
@@ -141,8 +157,18 @@ class ChunkedUpdate:
         return metrics | {"losses/gradient_norm": tf.norm(tf.stack(norms))}
 
 
-def critic_kind(options: Any, spec: Any) -> Any:
+def actor_critic(spec: EnvSpec, options: Any, mixes_uniform: bool = False) -> ActorCritic:
     shared = options.shared_network
     if shared is None:
-        shared = any(map(options.convolutions_for, spec.observations))
-    return "shared" if shared else "separate"
+        shared = any(map(options.convolutions_for, spec.inputs))
+    return ActorCritic(
+        spec, options, "shared" if shared else "separate", options.initial_log_std, mixes_uniform,
+        memory=options.memory, window=window_of(options), squash=options.squash,
+    )  # fmt: skip
+
+
+def window_of(options: Any) -> int:
+    """How many consecutive samples stay together in a batch."""
+    steps = math.inf if options.whole_episodes else options.rollout_steps
+    longest = min(options.memory_window, steps, options.batch_size or math.inf)
+    return int(longest) if options.memory else 1

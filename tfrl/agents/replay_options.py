@@ -5,7 +5,9 @@ from typing import Self
 from pydantic import model_validator
 
 from tfrl.config import agent as shared
+from tfrl.config.options import Count, option
 from tfrl.core import EnvSpec
+from tfrl.errors import InputError
 from tfrl.experience.replay import replay_bytes
 
 
@@ -19,6 +21,9 @@ class ReplayOptions(shared.AgentOptions):
     warmup_steps: shared.WarmupSteps = 1000
     replay_size: shared.ReplaySize = 100_000
     n_step: shared.NStep = 1
+    hindsight: Count = option(
+        0, "Replayed goals taken from later in the episode, for each real one. 4 is usual."
+    )
     activation: shared.Activation = "relu"
     initializer: shared.Initializer = "uniform"
     optimizer_epsilon: shared.OptimizerEpsilon = 1e-8
@@ -27,7 +32,34 @@ class ReplayOptions(shared.AgentOptions):
     def _replay_holds_a_return(self) -> Self:
         if self.replay_size < self.n_step:
             raise ValueError("--replay-size must be at least --n-step.")
+        if self.hindsight and (self.n_step > 1 or self.end_at_reward):
+            raise ValueError(
+                "--hindsight changes one step's reward at a time. Use --n-step 1, without "
+                "--end-at-reward."
+            )
         return self
+
+    def check(self, spec: EnvSpec) -> None:
+        super().check(spec)
+        if self.hindsight and "goals" not in spec.capabilities:
+            raise InputError(
+                "--hindsight needs Dict observations with `achieved_goal` and `desired_goal`, and "
+                "a batched `compute_reward` method. Add those to the environment, or leave it out."
+            )
+        if self.hindsight and spec.frame_stack > 1:
+            raise InputError("--hindsight cannot change a stack of goals. Leave out --frame-stack.")
+
+    def require_bounded_box(self, agent: str, spec: EnvSpec) -> None:
+        """For the `check` of an agent whose actions are from -1 to 1."""
+        if spec.action.kind != "box":
+            remedy = "ppo or dqn" if spec.action.kind == "discrete" else "ppo"
+            raise InputError(
+                f"{agent} needs continuous actions, and these are {spec.action.kind}: use {remedy}."
+            )
+        if not spec.action.is_bounded:
+            raise InputError(
+                f"{agent} needs finite action bounds, and these are infinite: use ppo."
+            )
 
     def memory_needed(self, spec: EnvSpec) -> tuple[int, str]:
         replay = replay_bytes(spec, self.replay_size), "--replay-size"

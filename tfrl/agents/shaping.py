@@ -27,10 +27,14 @@ class Shaping:
 
     def rewards(self, rollout: Rollout) -> np.ndarray:
         """[T, N], clipped. Also adds them to the statistics that `scaled` uses."""
-        rewards = np.clip(rollout.rewards, -1, 1) if self._options.clip_rewards else rollout.rewards
+        rewards = self.clipped(rollout.rewards)
         if self._options.normalize_rewards:
             self._observe(rewards, rollout)
         return rewards
+
+    def clipped(self, rewards: np.ndarray) -> np.ndarray:
+        """With --clip-rewards, from -1 to 1."""
+        return np.clip(rewards, -1, 1) if self._options.clip_rewards else rewards
 
     def scaled(self, rewards: np.ndarray) -> np.ndarray:
         """Apart from `rewards`, so that replay is scaled by today's statistics, not by old ones."""

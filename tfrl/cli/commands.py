@@ -149,7 +149,14 @@ def _follow(training: Training) -> Outcome:
 def _scores(result: dict[str, Any]) -> str:
     returns = result["returns"]
     mean, low, high = map(score_text, (result["mean_return"], min(returns), max(returns)))
-    return (
+    lines = [
         f"{result['env']}: mean return {mean} over {len(returns)} episodes "
         f"(from {low} to {high}, seed {result['seed']})."
-    )
+    ]
+    if "success_rate" in result:
+        lines.append(f"Success rate: {result['success_rate']:.1%}.")
+    if others := [
+        f"{key} {score_text(x)}" for key, x in result["info"].items() if key != "is_success"
+    ]:
+        lines.append(f"Mean of the last step's info: {', '.join(others)}.")
+    return "\n".join(lines)

@@ -9,11 +9,11 @@ from pydantic.fields import FieldInfo
 import tfrl
 from tfrl.config import commands
 from tfrl.config.catalogue import builtin_agents, canonical_agent, options_class
-from tfrl.config.options import Options, Tag, flag, value_type
+from tfrl.config.options import Options, Tag, value_type
 from tfrl.config.reading import read_options
 from tfrl.config.run import EnvOptions, RunOptions
 from tfrl.config.uri import without_credentials
-from tfrl.errors import InputError, suggest
+from tfrl.errors import InputError, flag, suggest
 from tfrl.files import user_path
 
 COMMANDS = {

@@ -52,6 +52,8 @@ class Compiled:
         self._any_batch = any_batch
         self._traces: dict[Any, _Trace] = {}
         self._tracing = threading.Lock()
+        self.obstacle = ""
+        """Why the last `frozen` function could not be translated to NumPy, if it could not."""
 
     def __call__(self, *args: Any) -> Any:
         if self._compiler.eager:
@@ -64,7 +66,8 @@ class Compiled:
         """A quicker way to make calls of the example's shapes, valid until a variable changes."""
         if self._compiler.eager:
             return self
-        run = self._trace_for(example, tf.nest.flatten(example)).frozen()
+        trace = self._trace_for(example, tf.nest.flatten(example))
+        run, self.obstacle = trace.frozen(), trace.obstacle
         return lambda *args: run(tf.nest.flatten(args))
 
     def _trace_for(self, args: Any, arrays: list[np.ndarray]) -> "_Trace":
@@ -100,7 +103,7 @@ class _Trace:
         concrete.add_to_graph()
         self._concrete = concrete  # Its name is valid only while it lives.
         self._name = concrete.name
-        self._program = None
+        self._program, self.obstacle = None, ""
         if xla:
             self._program = _xla_programs.setdefault(fingerprint(concrete), concrete.inference_fn)
         self._captured = list(concrete.captured_inputs)
@@ -129,7 +132,9 @@ class _Trace:
     def _in_numpy(self) -> NumpyGraph | None:
         try:
             return NumpyGraph(self._concrete)
-        except (NotForNumpyError, RecursionError):
+        except (NotForNumpyError, RecursionError) as error:
+            is_size = str(error) == "MatMul" or isinstance(error, RecursionError)
+            self.obstacle = "it is too large" if is_size else f"it uses {error}"
             return None
 
     def _packed(self, values: list[np.ndarray]) -> Any:

@@ -67,6 +67,8 @@ class NumpyGraph:
             read = tf.raw_ops.ReadVariableOp
             self._readers[number] = partial(read, resource=handle, dtype=tensor.dtype)
             return number
+        if op.type == "IdentityN":  # A custom gradient, as silu has.
+            return self._number(op.inputs[tensor.value_index])
         is_alias = op.type in ("Identity", "StopGradient")
         if is_alias or (op.type == "Reshape" and op.inputs[0].shape == tensor.shape):
             return self._number(op.inputs[0])

@@ -16,11 +16,16 @@ _MOST_PRODUCTS = 2**18
 
 _ELEMENTWISE: dict[str, Kernel] = {
     "AddV2": np.add,
+    "Elu": lambda x: np.where(x > 0, x, np.expm1(x)),
     "Equal": np.equal,
+    "Erf": special.erf,
+    "Erfc": special.erfc,
     "Exp": np.exp,
     "Greater": np.greater,
     "Less": np.less,
+    "LessEqual": np.less_equal,
     "Log": np.log,
+    "LogicalAnd": np.logical_and,
     "Maximum": np.maximum,
     "Minimum": np.minimum,
     "Mul": np.multiply,
@@ -31,15 +36,25 @@ _ELEMENTWISE: dict[str, Kernel] = {
     "Round": np.round,
     "Rsqrt": lambda x: 1 / np.sqrt(x),
     "SelectV2": np.where,
+    "Selu": lambda x: 1.050701 * np.where(x > 0, x, 1.6732632 * np.expm1(x)),
+    "Sigmoid": special.expit,
     "Softmax": lambda x: special.softmax(x, axis=-1),
     "Softplus": lambda x: np.logaddexp(x, 0),
+    "Sqrt": np.sqrt,
     "Square": np.square,
     "SquaredDifference": lambda x, y: np.square(x - y),
     "Sub": np.subtract,
     "Tanh": np.tanh,
 }
 # Operations that only pick elements, and the input that they pick from.
-_PICKING = {"GatherV2": "params", "Split": "value", "StridedSlice": "input", "Unpack": "value"}
+_PICKING = {
+    "GatherV2": "params",
+    "Split": "value",
+    "SplitV": "value",
+    "Transpose": "x",
+    "StridedSlice": "input",
+    "Unpack": "value",
+}
 
 
 class NotForNumpyError(Exception):
@@ -71,6 +86,12 @@ def kernel_for(tensor: tf.Tensor) -> tuple[Kernel, list[tf.Tensor]]:
             return np.add, inputs
         case "MatMul" if _is_plain_and_small(op):
             return np.dot, inputs
+        case "LeakyRelu":
+            slope = op.get_attr("alpha")
+            return lambda x: np.where(x > 0, x, slope * x), inputs
+        case "Cumsum" if not (op.get_attr("exclusive") or op.get_attr("reverse")):
+            axis = _constant(inputs[1]).item()
+            return lambda x: x.cumsum(axis, dtype), inputs[:1]
         case "ConcatV2":
             axis = _constant(inputs[-1]).item()
             return lambda *parts: np.concatenate(parts, axis), inputs[:-1]

@@ -17,10 +17,11 @@ from tfrl.config.options import (
     Tag,
     option,
 )
-from tfrl.core import EnvSpec, Leaf
+from tfrl.core import EnvSpec
 from tfrl.errors import InputError, suggest
+from tfrl.leaf import Leaf
 
-NETWORKS = ("auto", "mlp", "nature-cnn", "small-cnn", "karpathy-cnn")
+NETWORKS = ("auto", "mlp", "nature-cnn", "small-cnn", "patch-cnn", "karpathy-cnn")
 NATURE_CNN_LEAST_SIDE = 36
 
 
@@ -72,6 +73,18 @@ SharedNetwork = Annotated[
 InitialLogStd = Annotated[
     float, Field(description="Of continuous actions, whose bounds are scaled to -1 and 1.")
 ]
+Memory = Annotated[
+    Count, Field(le=4096, description="Units of a recurrent layer; 0 is none."), Tag.NETWORK
+]
+MemoryWindow = Annotated[
+    PositiveCount, Field(description="Steps that a gradient goes back through the memory, at most.")
+]
+Squash = Annotated[
+    bool,
+    Field(description="Pass continuous actions through tanh, in place of clipping them."),
+    Tag.NETWORK,
+    Tag.SHAPELESS,
+]
 ChunkSize = Annotated[
     PositiveCount,
     Field(description="Samples per pass when summing a gradient. Bounds memory only."),
@@ -80,6 +93,7 @@ UpdatesPerStep = Annotated[Positive, Field(description="Gradient steps per envir
 WarmupSteps = Annotated[Count, Field(description="Random steps before learning begins.")]
 ReplaySize = Annotated[PositiveCount, Field(description="Transitions that replay keeps.")]
 NStep = Annotated[PositiveCount, Field(le=100, description="Rewards summed before bootstrapping.")]
+ActorEvery = Annotated[PositiveCount, Field(description="Critic updates for each of the actor's.")]
 Tau = Annotated[
     Positive, Field(le=1, description="How far the target network moves at a time; 1 is a copy.")
 ]
@@ -124,6 +138,11 @@ class AgentOptions(Options):
     normalize_observations: bool = option(
         False, "Standardise Box observations (not pictures) with running statistics.", Tag.NETWORK
     )
+    center_pictures: bool = option(
+        False,
+        "Subtract the mean picture, measured from the first frames, and scale by the rest.",
+        Tag.NETWORK,
+    )
     normalize_rewards: bool = option(
         False, "Divide rewards by the running deviation of the discounted return."
     )
@@ -138,10 +157,16 @@ class AgentOptions(Options):
 
     def check(self, spec: EnvSpec) -> None:
         """Refuse spaces that these options cannot learn."""
-        if self.frame_difference and spec.frame_stack < 2:
-            raise InputError("--frame-difference needs stacked Atari frames. Leave it out.")
-        if self.end_at_life_loss and "lives" not in spec.capabilities:
-            raise InputError("--end-at-life-loss needs an Atari id. Use --no-end-at-life-loss.")
+        if self.frame_difference and (
+            spec.frame_stack < 2 or any(x.kind != "box" for x in spec.inputs)
+        ):
+            raise InputError("--frame-difference needs a --frame-stack of Box observations.")
+        if (
+            self.center_pictures
+            and not any(leaf.is_pixels for leaf in spec.inputs)
+            and not any(map(self.convolutions_for, spec.inputs))
+        ):
+            raise InputError(f"--center-pictures needs pictures, and there are {spec.summary()}.")
         pictures = [leaf for leaf in spec.observations if self.convolutions_for(leaf)]
         if self.network.endswith("-cnn") and ":" not in self.network and not pictures:
             raise InputError(
@@ -149,7 +174,9 @@ class AgentOptions(Options):
                 f"{spec.summary()}. Use --network mlp."
             )
         for leaf in pictures:
-            if self.network == "nature-cnn" and _shorter_side(leaf) < NATURE_CNN_LEAST_SIDE:
+            if leaf.picture_axes == "?":
+                raise leaf.unclear_channels()
+            if self.network == "nature-cnn" and min(leaf.sides) < NATURE_CNN_LEAST_SIDE:
                 raise InputError(
                     f"--network nature-cnn needs {NATURE_CNN_LEAST_SIDE} pixels a side or more, "
                     f"not {leaf.shape}. Use --network small-cnn."
@@ -165,9 +192,9 @@ class AgentOptions(Options):
     def convolutions_for(self, leaf: Leaf) -> str | None:
         """Which built-in convolutional network, if any, reads this leaf."""
         if self.network == "auto" and leaf.is_pixels:
-            return "nature-cnn" if _shorter_side(leaf) >= NATURE_CNN_LEAST_SIDE else "small-cnn"
-        is_grid = leaf.kind == "box" and len(leaf.shape) in (2, 3)
-        return self.network if is_grid and self.network in NETWORKS[2:] else None
+            is_large = leaf.picture_axes != "?" and min(leaf.sides) >= NATURE_CNN_LEAST_SIDE
+            return "nature-cnn" if is_large else "small-cnn"
+        return self.network if leaf.picture_axes and self.network in NETWORKS[2:] else None
 
     def is_dense(self, spec: EnvSpec) -> bool:
         """Whether the network is known to hold nothing but dense layers."""
@@ -179,14 +206,3 @@ class AgentOptions(Options):
         widths = (inputs, *(self.hidden or self.default_hidden))
         batch = getattr(self, "batch_size", None) or self.num_envs
         return batch * sum(a * b for a, b in pairwise(widths))
-
-
-def is_channels_first(leaf: Leaf) -> bool:
-    if len(leaf.shape) != 3:
-        return False
-    first, middle, last = leaf.shape
-    return first <= 4 < last or 4 < first < middle == last
-
-
-def _shorter_side(leaf: Leaf) -> int:
-    return min(leaf.shape[1:] if is_channels_first(leaf) else leaf.shape[:2])

@@ -8,11 +8,12 @@ import tomli_w
 
 from tfrl.config.agent import AgentOptions
 from tfrl.config.catalogue import builtin_agents, canonical_agent, options_class
-from tfrl.config.options import Tag, flag, tagged, validate
+from tfrl.config.options import Tag, tagged, validate
+from tfrl.config.preset import all_presets
 from tfrl.config.run import EnvOptions, RunOptions
 from tfrl.config.uri import without_credentials
 from tfrl.core import EnvConfig
-from tfrl.errors import InputError, suggest
+from tfrl.errors import InputError, flag, suggest
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,11 @@ class Config:
         """The same run for a process that only acts, on whatever machine it has."""
         machine = {"device": "cpu", "gpu_memory_fraction": None, "threads": threads}
         return replace(self, run=self.run.model_copy(update=machine))
+
+    def is_chosen(self, switch: str) -> bool:
+        """Whether an agent's switch is on, and not because the preset turns it on."""
+        preset = all_presets().get(self.preset or "")
+        return bool(getattr(self.options, switch) and not (preset and preset.options.get(switch)))
 
     def tagged(self, tag: Tag) -> set[str]:
         return tagged(tag, EnvOptions, RunOptions, type(self.options))

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
-from tfrl.errors import InputError, suggest
+from tfrl.errors import InputError, flag, suggest
 
 
 class Tag(enum.Enum):
@@ -63,10 +63,6 @@ def tagged(tag: Tag, *groups: "type[Options]") -> set[str]:
     """The options with a tag, which stays on one that a subclass declares again."""
     bases = [base for group in groups for base in group.__mro__ if issubclass(base, Options)]
     return {name for base in bases for name, x in base.model_fields.items() if tag in x.metadata}
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def value_type(field: FieldInfo) -> Any:

@@ -43,6 +43,10 @@ def resolve(agent: Any, env: Any, flags: Mapping[str, Any]) -> tuple[Config, Pat
     if preset and preset.agent != agent:
         raise InputError(f"The preset {preset.name} is for {preset.agent}, not {agent}.")
 
+    if chosen.get("minutes") not in (None, "none"):
+        chosen.setdefault("steps", None)
+    if chosen.get("single_instance") is True:
+        chosen.setdefault("num_envs", 1)
     # What a saved run lacks is newer than it. That had its default, whatever the preset says now.
     values = _merge(preset.options if preset and not is_saved_run else {}, chosen)
     values["preset"] = preset.name if preset else None

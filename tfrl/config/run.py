@@ -74,12 +74,29 @@ class EnvOptions(Options):
         "pong-court-fire",
         "pong-motion",
         "pong-motion-fire",
+        "pong-pixels",
         "karpathy-binary",
         "karpathy-grey",
     ] = option(
         "standard",
         "Atari preprocessing. standard is 84x84x4; the others are for Pong only.",
         Tag.NETWORK,
+    )
+    picture_size: Annotated[PositiveCount, Field(ge=4)] | None = option(
+        None, "Shrink each side of a picture to this, if it is longer. On Atari, 84.", Tag.NETWORK
+    )
+    grey: bool | None = option(None, "Turn colour to grey. By default, only on Atari.", Tag.NETWORK)
+    frame_stack: Annotated[PositiveCount, Field(le=64)] | None = option(
+        None, "Show the policy the last N observations. By default 4 on Atari, else 1.", Tag.NETWORK
+    )
+    channels: Literal["first", "last"] | None = option(
+        None, "Where a picture has its channels, if its shape does not tell.", Tag.NETWORK
+    )
+    action_mask: bool = option(
+        False, 'Obey info["action_mask"] or action_masks(); true means legal.', Tag.NETWORK
+    )
+    single_instance: bool = option(
+        False, "Never open a second environment. Evaluation borrows the one that trains."
     )
 
     def for_id(self, env_id: str) -> EnvConfig:
@@ -90,8 +107,11 @@ class EnvOptions(Options):
 class RunOptions(Options):
     """Run"""
 
-    steps: PositiveCount = option(
+    steps: PositiveCount | None = option(
         200_000, "Total agent steps over all environments. The last rollout is finished."
+    )
+    minutes: Positive | None = option(
+        None, "Wall-clock time for the loop; schedules follow it. Alone, it lifts the step limit."
     )
     seed: Count | None = option(
         None, "Without it, one is drawn and recorded.", Tag.FIXED, Tag.INCIDENTAL
@@ -115,6 +135,15 @@ class RunOptions(Options):
         25_000, "Steps between evaluations; 0 turns them off.", Tag.INCIDENTAL
     )
     eval_episodes: PositiveCount = option(10, "Greedy episodes in each evaluation.", Tag.INCIDENTAL)
+    best_metric: str = option(
+        "return",
+        "What picks the best checkpoint: return, success_rate or a key of info.",
+        Tag.FIXED,
+        Tag.INCIDENTAL,
+    )
+    best_is: Literal["highest", "lowest"] = option(
+        "highest", "Which way --best-metric is better.", Tag.FIXED, Tag.INCIDENTAL
+    )
     log_every: PositiveCount | None = option(
         None,
         "Steps between logged points. By default a hundredth of the run, 10,000 at most.",
@@ -153,6 +182,9 @@ class RunOptions(Options):
     overlap: bool = option(
         False, "Without workers or a store: collect the next rollout while learning from this one."
     )
+    env_processes: Annotated[Count, Field(le=512)] = option(
+        0, "Step the environments in this many local processes.", Tag.INCIDENTAL
+    )
     workers: Count = option(0, "Collect on this many Ray workers, each with --num-envs of its own.")
     ray: str | None = option(
         None, "Address of a Ray cluster to join, in place of a local Ray.", Tag.INCIDENTAL
@@ -164,8 +196,20 @@ class RunOptions(Options):
     queue_size: PositiveCount = option(4, "Batches that the store holds before actors wait.")
     max_lag: Count = option(8, "On-policy agents drop batches more than this many updates old.")
 
+    @property
+    def best_tag(self) -> str:
+        """The tag under which evaluation logs --best-metric."""
+        key = self.best_metric.removeprefix("eval/").removeprefix("episodes/")
+        own = {"return": "return_mean", "return_mean": "return_mean", "success_rate": key}
+        return f"eval/{own[key]}" if key in own else f"eval/info/{key.removeprefix('info/')}"
+
+    def is_better(self, score: float, other: float) -> bool:
+        return score > other if self.best_is == "highest" else score < other
+
     @model_validator(mode="after")
     def _agree(self) -> Self:
+        if self.steps is None and not self.minutes:
+            raise ValueError("A run needs an end. Give --steps or --minutes.")
         if self.store and (self.workers or self.ray):
             raise ValueError("--store (or TFRL_STORE) cannot be used with --workers or --ray.")
         if self.publish_to and not self.eval_every:

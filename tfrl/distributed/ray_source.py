@@ -13,17 +13,13 @@ from tfrl.core import EnvSpec
 from tfrl.distributed.ray_cluster import connect, worker_environment
 from tfrl.distributed.weights import WeightWatcher
 from tfrl.distributed.worker import Worker
-from tfrl.errors import InputError, RunError, UserCodeError
+from tfrl.errors import InputError, RemoteTraceback, RunError, UserCodeError
 from tfrl.experience.rollout import Request, Rollout, side_by_side
 from tfrl.experience.source import Weights
 
 log = logging.getLogger(__name__)
 
 _DEATHS_IN_A_ROW = 5
-
-
-class WorkerTraceback(Exception):
-    """Carries a worker's traceback as text."""
 
 
 class _RemoteWorker:
@@ -118,5 +114,5 @@ class RaySource:
             message, trace = result
             if trace is None:
                 raise RunError(f"In worker {index}: {message}")
-            raise UserCodeError(f"In worker {index}: {message}") from WorkerTraceback(trace)
+            raise UserCodeError(f"In worker {index}: {message}") from RemoteTraceback(trace)
         self._deaths[index], self._rollouts[index] = 0, result

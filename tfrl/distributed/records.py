@@ -10,6 +10,7 @@ from numpy.lib import format as npy
 
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Rollout
+from tfrl.measures import MOST_MEASURES
 
 MOST_BYTES = 4 * 2**30
 
@@ -68,6 +69,8 @@ def checked_rollout(arrays: dict[str, np.ndarray], spec: EnvSpec, may_be_padded:
     for leaf in spec.observations:
         expected[f"observations/{leaf.name}"] = ((length + 1, width, *leaf.shape), leaf.dtype)
         expected[f"last_observations/{leaf.name}"] = ((episodes, *leaf.shape), leaf.dtype)
+    measures = [name for name in arrays if name.startswith("episode_info/")][:MOST_MEASURES]
+    expected |= dict.fromkeys(measures, ((episodes,), "float64"))
     if arrays.keys() != expected.keys():
         raise MalformedRecord(
             f"these are missing or extra: {sorted(arrays.keys() ^ expected.keys())}"
@@ -76,7 +79,8 @@ def checked_rollout(arrays: dict[str, np.ndarray], spec: EnvSpec, may_be_padded:
         array = arrays[name]
         if array.shape != shape or array.dtype != dtype:
             raise MalformedRecord(f"{name} is {array.dtype}{array.shape}, not {dtype}{shape}")
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
+        present = array[~np.isnan(array)] if name in measures else array
+        if array.dtype.kind == "f" and not np.isfinite(present).all():
             raise MalformedRecord(f"{name} holds NaN or infinity")
 
     rollout = Rollout.from_arrays(arrays)
@@ -84,6 +88,10 @@ def checked_rollout(arrays: dict[str, np.ndarray], spec: EnvSpec, may_be_padded:
         raise MalformedRecord("its episodes do not match its flags")
     if not (rollout.mask.any() if may_be_padded else rollout.mask.all()):
         raise MalformedRecord("its mask is wrong")
-    if is_discrete and ((rollout.actions < 0) | (rollout.actions >= spec.action.choices())).any():
+    columns = np.split(rollout.actions, np.cumsum([x.size for x in spec.actions])[:-1], axis=2)
+    if any(
+        leaf.kind == "discrete" and ((chosen < 0) | (chosen >= leaf.choices())).any()
+        for leaf, chosen in zip(spec.actions, columns, strict=True)
+    ):
         raise MalformedRecord("an action is out of range")
     return rollout

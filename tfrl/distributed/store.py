@@ -16,7 +16,7 @@ from tfrl.errors import InputError, RunError, check_format
 
 log = logging.getLogger(__name__)
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
 ALIVE_SECONDS = 20
 PARTING_SECONDS = 1.0
 """How long a process that was told to stop waits for a store that does not answer."""

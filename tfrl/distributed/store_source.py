@@ -61,7 +61,7 @@ class StoreSource:
         self._claimed: object = None
         self._learned_at: int | None = None
         self._lag = self._steps = 0
-        self._waiting_since = self._last_learned = time.monotonic()
+        self._waiting_since = self._last_learned = time.perf_counter()
         self._reminder = _FIRST_REMINDER_SECONDS
         self._closing = threading.Event()
         self._heart = threading.Thread(target=self._beat, daemon=True)
@@ -71,8 +71,8 @@ class StoreSource:
         try:
             self._settle_learned()
             self._publish(request)
-            deadline = time.monotonic() + 0.5
-            while not (rollout := self._take(request)) and time.monotonic() < deadline:
+            deadline = time.perf_counter() + 0.5
+            while not (rollout := self._take(request)) and time.perf_counter() < deadline:
                 time.sleep(_POLL_SECONDS)
         except OUTAGES:
             self._store.note_outage(True)
@@ -89,7 +89,7 @@ class StoreSource:
         self._learned_at = step
         with suppress(*OUTAGES):  # The next `collect` tries again.
             self._settle_learned()
-        now = time.monotonic()
+        now = time.perf_counter()
         speed, self._last_learned = self._steps / (now - self._last_learned), now
         self._waiting_since, self._reminder = now, _FIRST_REMINDER_SECONDS
         counts = {f"store/{name}": float(count) for name, count in self._counts.items()}
@@ -160,7 +160,9 @@ class StoreSource:
             name = batch["_id"]
             try:
                 arrays = records.unpack(self._store.get_blob(name) or b"")
-                rollout = records.checked_rollout(arrays, self._spec, request.whole_episodes)
+                spec = self._spec.with_memory(getattr(self._config.options, "memory", 0))
+                may_be_padded = request.whole_episodes or "vector" in self._spec.capabilities
+                rollout = records.checked_rollout(arrays, spec, may_be_padded)
                 version = int(rollout.policy_version)
                 if not 0 < version <= self._watcher.version:
                     raise records.MalformedRecord(f"version {version} was never published")
@@ -207,7 +209,7 @@ class StoreSource:
                 self._counts.update(self._gauges())
 
     def _say_what_is_awaited(self) -> None:
-        if time.monotonic() - self._waiting_since < self._reminder:
+        if time.perf_counter() - self._waiting_since < self._reminder:
             return
         self._reminder = max(30.0, 2 * self._reminder)
         if not self._counts["live_actors"]:

@@ -1,10 +1,11 @@
 """What a batch of environments looks like to the rest of tfrl."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tfrl.core import EnvSpec, Observations
+from tfrl.core import Actions, EnvSpec, Observations
 
 
 class Step(NamedTuple):
@@ -18,6 +19,10 @@ class Step(NamedTuple):
     last_observations: dict[int, Observations]
     """The true last observation of each environment that ended, by its index."""
     life_lost: np.ndarray | None = None
+    measures: Mapping[int, dict[str, float]] = {}
+    """The numbers in the last `info` of each environment that ended, by its index."""
+    restarted: np.ndarray | None = None
+    """Where restarting takes a step of its own, which is no transition: who did."""
 
 
 class EnvBatch(Protocol):
@@ -29,7 +34,7 @@ class EnvBatch(Protocol):
 
     def reset(self, seeds: np.ndarray) -> Observations: ...
 
-    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
+    def step(self, actions: Actions, active: np.ndarray | None = None) -> Step:
         """Step the `active` environments (default: all). The others keep their observation."""
         ...
 

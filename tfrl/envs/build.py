@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import random
 import sys
 import warnings
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import VectorEnv
 
 from tfrl import names
 from tfrl.core import EnvConfig
@@ -16,29 +18,85 @@ from tfrl.envs import ids
 from tfrl.envs.atari.emulator import AtariBatch
 from tfrl.envs.batch import EnvBatch
 from tfrl.envs.gym_batch import GymBatch
+from tfrl.envs.pictures import Preprocessed
+from tfrl.envs.process_batch import ProcessBatch
+from tfrl.envs.vector_batch import VectorBatch
 from tfrl.errors import InputError, UserCodeError, require, suggest
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 
+_ONLY_ONE = (
+    ". An earlier instance did start. If the simulator allows only one, use --single-instance; if "
+    "one in each process, make --env-processes equal to --num-envs"
+)
+_built: set[str] = set()
+
 
 def build_envs(
-    config: EnvConfig, size: int, *, pausable: bool = False, render: bool = False, threads: int = 1
+    config: EnvConfig,
+    size: int,
+    *,
+    pausable: bool = False,
+    render: bool = False,
+    threads: int = 1,
+    processes: int = 0,
 ) -> EnvBatch:
-    """Build `size` environments. Only a `pausable` batch may be stepped in part."""
+    """Build `size` environments, unless a ready-made vector environment insists on its own number.
+
+    Only a `pausable` batch may be stepped in part.
+    """
+    if processes:
+        # From the global generator, which a run seeds, so that the children's differ and repeat.
+        return ProcessBatch(config, size, processes, random.getrandbits(62))
     found = ids.look_up(config.id)
+    envs: EnvBatch
     if isinstance(found, Registration) and ids.is_atari(found):
-        return AtariBatch(config, found.kwargs, size, pausable, render, threads)
+        envs = atari = AtariBatch(config, found, size, pausable, render, threads)
+        stack = config.frame_stack or atari.usual_stack
+    else:
+        envs, stack = _gymnasium_batch(config, found, size, render), config.frame_stack or 1
+    changes_pictures = config.picture_size or config.grey
+    if changes_pictures and not any(leaf.picture_axes for leaf in envs.spec.inputs):
+        envs.close()
+        raise InputError(
+            f"--picture-size and --grey need pictures, and {config.id} has {envs.spec.summary()}. "
+            "Leave them out, or name a preset that is not for pixels."
+        )
+    return Preprocessed(envs, config, stack) if changes_pictures or stack > 1 else envs
+
+
+def _gymnasium_batch(config: EnvConfig, found: Any, size: int, render: bool) -> EnvBatch:
     if config.frames != "standard":
         raise InputError(f"--frames {config.frames} is for Pong, not {config.id}. Leave it out.")
+    envs: list[Any] = []
     try:
-        envs = [_make(config, found, render and index == 0) for index in range(size)]
-    except InputError:
-        raise
-    except gymnasium.error.DependencyNotInstalled as error:
-        raise InputError(f"{config.id} needs another package: {error}") from None
+        while len(envs) < size:
+            envs.append(_make(config, found, render and not envs, size))
+            if isinstance(envs[0], VectorEnv):
+                return VectorBatch(config, envs[0])
+        if len({id(env.unwrapped) for env in envs}) < size:
+            raise InputError(
+                f"{config.id} returns the same environment each time, and {size} are needed. Make "
+                "a new one in each call; or, if there can be only one, use --single-instance."
+            )
+        _built.add(config.id)
+        return GymBatch(config, envs)
     except Exception as error:
-        raise UserCodeError(f"Building the environment {config.id} failed: {error!r}") from error
-    return GymBatch(config.id, envs)
+        for env in envs:
+            env.close()
+        if isinstance(error, InputError):
+            raise
+        if isinstance(error, gymnasium.error.DependencyNotInstalled):
+            raise InputError(f"{config.id} needs another package: {error}") from None
+        advice = _ONLY_ONE if (envs or config.id in _built) and not config.single_instance else ""
+        raise UserCodeError(
+            f"Building the environment {config.id} failed: {error!r}{advice}"
+        ) from error
+
+
+def make_env(config: EnvConfig) -> Any:
+    """One Gymnasium environment, with its wrappers."""
+    return _make(config, ids.look_up(config.id), False, 1)
 
 
 def has_display() -> bool:
@@ -47,8 +105,9 @@ def has_display() -> bool:
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-def _make(config: EnvConfig, found: Any, render: bool) -> gymnasium.Env:
-    creator: Any = found.entry_point if isinstance(found, Registration) else found
+def _make(config: EnvConfig, found: Any, render: bool, size: int) -> Any:
+    is_registered = isinstance(found, Registration)
+    creator: Any = found.entry_point or found.vector_entry_point if is_registered else found
     if isinstance(creator, str):
         if ".mujoco." in creator:
             require("mujoco", config.id, "mujoco")
@@ -69,18 +128,28 @@ def _make(config: EnvConfig, found: Any, render: bool) -> gymnasium.Env:
         os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
         if not has_display():
             os.environ["SDL_VIDEODRIVER"] = "offscreen"
-    env: gymnasium.Env
-    if isinstance(found, Registration):
+    env: Any
+    limit = config.max_episode_steps
+    if is_registered and found.entry_point is None:
+        env = gymnasium.make_vec(found, size, "vector_entry_point", **args)
+    elif is_registered:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
-            limit = config.max_episode_steps
             env = gymnasium.make(found, limit, disable_env_checker=True, **args)
     else:
-        env = creator(**args)
-        if not isinstance(env, gymnasium.Env):
-            raise InputError(f"{config.id} must return one gymnasium.Env, not {type(env)}.")
-        if config.max_episode_steps:
-            env = gymnasium.wrappers.TimeLimit(env, config.max_episode_steps)
+        env = creator(**({"num_envs": size} if "num_envs" in (accepted or ()) else {}) | args)
+        if not isinstance(env, gymnasium.Env | VectorEnv):
+            raise InputError(
+                f"{config.id} must return a gymnasium.Env or VectorEnv, not {type(env)}."
+            )
+        if limit and isinstance(env, gymnasium.Env):
+            env = gymnasium.wrappers.TimeLimit(env, limit)
+    if limit and isinstance(env, VectorEnv):
+        env.close()
+        raise InputError(
+            f"--max-episode-steps cannot cut one episode of the vector environment {config.id}. "
+            "Set its own limit, with --env-arg."
+        )
     for wrapper in config.wrappers:
         env = names.resolve(wrapper)(env)
     if render and env.render_mode != "rgb_array":

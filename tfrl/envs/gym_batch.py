@@ -4,117 +4,132 @@ Gymnasium's own vector classes cannot pause one environment, which whole-episode
 evaluation need, and their bookkeeping costs more than a CartPole step.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from tfrl.core import EnvSpec, Observations
+from tfrl.core import Actions, EnvConfig, Observations
 from tfrl.envs.batch import Step
-from tfrl.envs.spaces import action_leaf, observation_leaves
-from tfrl.errors import InputError, RunError, UserCodeError
+from tfrl.envs.goals import has_goals
+from tfrl.envs.returned import Returned, blamed_on
+from tfrl.envs.spaces import spec_of
+from tfrl.leaf import MASK, Leaf, nested
+from tfrl.measures import measures_of
+
+_PLAIN_REWARDS = (float, int, np.float64, np.float32)
+_PLAIN_FLAGS = (bool, np.bool_)
 
 
 class GymBatch:
     can_pause = True
 
-    def __init__(self, name: str, envs: list[gymnasium.Env]) -> None:
-        self._name = name
-        self._envs = envs
-        self.size = len(envs)
-        self.spec = EnvSpec(
-            observation_leaves(envs[0].observation_space),
-            action_leaf(envs[0].action_space),
-            time_limit=_time_limit(envs[0]),
-        )
-        self.frames_per_second = envs[0].metadata.get("render_fps") or 30
+    def __init__(self, config: EnvConfig, envs: list[gymnasium.Env]) -> None:
+        self._name, self._has_mask = config.id, config.action_mask
+        self.envs, self.size, first = envs, len(envs), envs[0]
+        spec = spec_of(first.observation_space, first.action_space, config)
+        capabilities = frozenset({"goals"} if has_goals(first, spec) else ())
+        self.spec = replace(spec, time_limit=_time_limit(first), capabilities=capabilities)
+        self.frames_per_second = first.metadata.get("render_fps") or 30
+        self._ask_for_masks = first.has_wrapper_attr("action_masks")
+        self._returned = Returned(self._name, self.spec)
         self._current = {
-            leaf.name: np.zeros((self.size, *leaf.shape), leaf.dtype)
-            for leaf in self.spec.observations
+            leaf.name: np.zeros((self.size, *leaf.shape), leaf.dtype) for leaf in spec.observations
         }
-        self._actions_are_arrays = not isinstance(envs[0].action_space, gymnasium.spaces.Discrete)
+        self._stores = [(leaf, self._current[leaf.name]) for leaf in spec.inputs]
 
     def reset(self, seeds: np.ndarray) -> Observations:
-        with self._blamed_on_environment():
-            for index, (env, seed) in enumerate(zip(self._envs, seeds, strict=True)):
+        with blamed_on(self._name):
+            for index, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
                 env.action_space.seed(int(seed))
-                self._store(index, env.reset(seed=int(seed))[0])
+                observation, info = self._returned.reset(env.reset(seed=int(seed)))
+                if not self._has_mask and (self._ask_for_masks or MASK in info):
+                    self.spec = replace(self.spec, capabilities=self.spec.capabilities | {"masks"})
+                self._store(index, observation, info)
         return self._observations()
 
-    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Step:
-        rewards = np.zeros(self.size)
+    def step(self, actions: Actions, active: np.ndarray | None = None) -> Step:
+        rewards, returned = np.zeros(self.size), self._returned
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
-        last_observations = {}
+        last_observations, measures = {}, {}
         indices = range(self.size) if active is None else np.flatnonzero(active).tolist()
-        each: Any = actions if self._actions_are_arrays else actions.tolist()
+        each = self._one_by_one(actions)
         try:
             for index in indices:
-                env = self._envs[index]
-                action = np.array(each[index]) if self._actions_are_arrays else each[index]
-                observation, rewards[index], ended, cut, _ = env.step(action)
-                self._store(index, observation)
+                env = self.envs[index]
+                result: Any = env.step(each[index])
+                if type(result) is not tuple or len(result) != 5 or type(result[4]) is not dict:
+                    result = returned.step(result)
+                observation, reward, ended, cut, info = result
+                if type(reward) not in _PLAIN_REWARDS:
+                    (reward,) = returned.scalars(reward, "reward")
+                if type(ended) not in _PLAIN_FLAGS or type(cut) not in _PLAIN_FLAGS:
+                    (ended,), (cut,) = map(
+                        returned.scalars, (ended, cut), ("terminated", "truncated")
+                    )
+                rewards[index] = reward
+                self._store(index, observation, info, ended or cut)
                 if ended or cut:
                     terminated[index], truncated[index] = ended, cut
-                    last_observations[index] = self._observations(index)
-                    self._store(index, env.reset()[0])
+                    last = self._observations(slice(index, index + 1), ended=True)
+                    last_observations[index] = {name: x[0] for name, x in last.items()}
+                    measures[index] = measures_of(info) if info else {}
+                    self._store(index, *returned.reset(env.reset()))
         except Exception:
             # Entered only on failure: a context manager around every step is measurably slow.
-            with self._blamed_on_environment():
+            with blamed_on(self._name):
                 raise
-        self._require_finite(rewards, "reward")
-        return Step(self._observations(), rewards, terminated, truncated, last_observations)
+        returned.require_finite(rewards, "reward")
+        observations = self._observations()
+        return Step(observations, rewards, terminated, truncated, last_observations, None, measures)
 
     def render(self) -> np.ndarray:
-        with self._blamed_on_environment():
-            picture: Any = self._envs[0].render()
-        if not isinstance(picture, np.ndarray) or picture.ndim != 3:
-            raise InputError(f"{self._name} draws no picture: render() must return an RGB array.")
-        return np.ascontiguousarray(picture[..., :3], np.uint8)
+        with blamed_on(self._name):
+            return self._returned.picture(self.envs[0].render())
 
     def close(self) -> None:
-        for env in self._envs:
+        for env in self.envs:
             env.close()
 
-    def _store(self, index: int, observation: Any) -> None:
-        for leaf in self.spec.observations:
-            value = observation
-            for key in leaf.path:
-                value = value[key]
-            target = self._current[leaf.name]
-            value = np.asarray(value)
-            if value.size != target.size // self.size:
-                raise RunError(
-                    f"{self._name} returned {leaf.name} with shape {value.shape}, but its "
-                    f"space declares {tuple(leaf.shape)}. Make the two agree."
-                )
-            target[index] = value
+    def _one_by_one(self, actions: Actions) -> list[Any]:
+        leaves = self.spec.action_parts
+        if not leaves:
+            return _separate(self.spec.action, actions)
+        parts = {leaf.name: _separate(leaf, actions[leaf.name]) for leaf in leaves}
+        return [
+            nested(list(leaves), {name: x[i] for name, x in parts.items()})
+            for i in range(self.size)
+        ]
 
-    def _observations(self, rows: Any = slice(None)) -> Observations:
-        copies = {name: np.array(values[rows]) for name, values in self._current.items()}
-        for name, values in copies.items():
-            if values.dtype.kind == "f":
-                self._require_finite(values, name)
+    def _store(
+        self, index: int, observation: Any, info: Mapping[str, Any], ended: bool = False
+    ) -> None:
+        for leaf, batch in self._stores:
+            is_exact = (
+                type(observation) is np.ndarray
+                and observation.dtype is batch.dtype
+                and observation.shape == batch.shape[1:]
+                and not leaf.path
+            )
+            batch[index] = observation if is_exact else self._returned.part(leaf, observation)
+        if self._has_mask:
+            mask = info.get(MASK)
+            if mask is None and self._ask_for_masks:
+                mask = self.envs[index].get_wrapper_attr("action_masks")()
+            self._current[MASK][index] = (ended and mask is None) or self._returned.mask(mask)
+
+    def _observations(self, rows: slice = slice(None), ended: bool = False) -> Observations:
+        copies = {name: values[rows].copy() for name, values in self._current.items()}
+        self._returned.check(copies, ended)
         return copies
 
-    def _require_finite(self, values: np.ndarray, what: str) -> None:
-        if np.count_nonzero(np.isfinite(values)) < values.size:  # Quicker than `all`.
-            raise RunError(
-                f"The environment {self._name} returned NaN or infinity in its {what}. "
-                "Fix the environment, or clip the value with a wrapper."
-            )
 
-    @contextmanager
-    def _blamed_on_environment(self) -> Iterator[None]:
-        try:
-            yield
-        except RunError:
-            raise
-        except gymnasium.error.DependencyNotInstalled as error:
-            raise InputError(f"{self._name} needs another package: {error}") from None
-        except Exception as error:
-            raise UserCodeError(f"The environment {self._name} raised {error!r}") from error
+def _separate(leaf: Leaf, actions: np.ndarray) -> list[Any]:
+    """Copies, which an environment may change; and a Discrete action as a Python int."""
+    is_index = leaf.kind == "discrete" and not leaf.shape
+    return actions.tolist() if is_index else list(map(np.array, actions))
 
 
 def _time_limit(env: gymnasium.Env) -> int | None:

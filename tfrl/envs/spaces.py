@@ -2,38 +2,69 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from tfrl.core import Leaf
+from tfrl.core import EnvConfig, EnvSpec
 from tfrl.errors import InputError
+from tfrl.leaf import MASK, Leaf
 
 # Environments often write "no bound" as the largest float32.
 _EFFECTIVELY_INFINITE = 1e30
 
 
-def observation_leaves(space: spaces.Space) -> list[Leaf]:
+def spec_of(observations: spaces.Space, actions: spaces.Space, config: EnvConfig) -> EnvSpec:
+    leaves = [
+        replace(x, axes=_axes(x, config.channels)) for x in _leaves("observation", observations)
+    ]
+    parts = _leaves("action", actions)
+    spec = EnvSpec(leaves, parts[0])
+    if parts[0].path:
+        row = Leaf("action", "mixed", [sum(x.size for x in parts)], "float32", [None], [None])
+        spec = EnvSpec(leaves, row, action_parts=tuple(parts))
+    if not config.action_mask:
+        return spec
+    if not spec.choices:
+        raise InputError("--action-mask needs discrete actions, and these are continuous. Drop it.")
+    mask = Leaf(MASK, "box", [sum(spec.choices)], "bool", [0], [1], role="mask")
+    return replace(spec, observations=[*leaves, mask])
+
+
+def _leaves(what: str, space: spaces.Space) -> list[Leaf]:
     leaves: dict[str, Leaf] = {}
     for path, part in _walk(space, []):
         # A SavedModel's input names must be plain identifiers, and differ in more than case.
-        name = re.sub(r"[^a-z0-9_]", "_", "_".join(map(str, ["observation", *path])).lower())
-        while name in leaves:
+        name = re.sub(r"[^a-z0-9_]", "_", "_".join(map(str, [what, *path])).lower())
+        while name in leaves or name == MASK:
             name += "_"
         leaves[name] = _leaf(name, part, path)
     if not leaves:
-        raise InputError("The observation space is empty, so there is nothing to learn from.")
+        raise InputError(f"The {what} space is empty, so there is nothing to learn.")
     return list(leaves.values())
 
 
-def action_leaf(space: spaces.Space) -> Leaf:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        raise InputError(
-            f"No agent takes {type(space).__name__} actions. Use --wrapper with a "
-            "gymnasium.ActionWrapper that offers a Box or a MultiDiscrete."
-        )
-    return _leaf("action", space, [])
+def _axes(leaf: Leaf, channels: str | None) -> str:
+    """The sides of a picture are equal, or longer than its channels are many."""
+    if leaf.kind != "box" or len(leaf.shape) not in (2, 3, 4):
+        return ""
+    if len(leaf.shape) == 2:
+        return "hw"
+    first, middle, last = leaf.shape[-3:]
+    if channels is None:
+        fewer = "first" if first < last else "last"
+        if min(first, last) <= 4 < max(first, last):
+            channels = fewer
+        elif (first == middle) != (middle == last):
+            channels = "last" if first == middle else "first"
+        elif first != last and min(first, last) < middle:
+            channels = fewer
+    if channels is None:
+        return "-" if len(leaf.shape) == 4 and leaf.dtype != "uint8" else "?"
+    # Gymnasium's frame stacks put time first.
+    return "t" * (len(leaf.shape) - 3) + ("chw" if channels == "first" else "hwc")
 
 
 def _walk(space: spaces.Space, path: list[Any]) -> Iterator[tuple[list[Any], spaces.Space]]:

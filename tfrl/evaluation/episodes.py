@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from tfrl import runtime, seeds
-from tfrl.core import EnvConfig, EnvSpec, Policy
+from tfrl.core import EnvConfig, EnvSpec
 from tfrl.envs.batch import EnvBatch
 from tfrl.envs.build import build_envs
 from tfrl.errors import InputError
 from tfrl.evaluation.video import Video, Window
+from tfrl.leaf import by_name
+from tfrl.measures import SUCCESS, columns, means
+from tfrl.policies import Player, Policy
 
 STEPS_WITHOUT_A_LIMIT = 10_000
 DEFAULT_GAMES = 10
@@ -29,13 +32,27 @@ class Evaluation:
     lengths: list[int] = field(default_factory=list)
     cut: int = 0
     """Episodes stopped unfinished, because the environment has no time limit of its own."""
+    measures: list[dict[str, float]] = field(default_factory=list)
+    """The numbers in each episode's last `info`."""
+
+    @property
+    def info(self) -> dict[str, float]:
+        """The mean of each of those numbers, over the episodes that have it."""
+        return means(columns(self.measures))
+
+    @property
+    def success_rate(self) -> float | None:
+        """The mean of `is_success`, if the environment reports it."""
+        return self.info.get(SUCCESS)
 
     @property
     def mean_return(self) -> float:
         return float(np.mean(self.returns))
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "mean_return": self.mean_return}
+        values = {name: x for name, x in vars(self).items() if name != "measures"}
+        success = {} if self.success_rate is None else {"success_rate": self.success_rate}
+        return values | {"mean_return": self.mean_return, "info": self.info} | success
 
 
 def play_episodes(
@@ -64,7 +81,9 @@ def play_episodes(
         observations = envs.reset(seeds.environment_seeds(rng, envs.size))
         active = np.arange(envs.size) < count
         returns, lengths = np.zeros(envs.size), np.zeros(envs.size, np.int64)
-        actions = np.zeros((envs.size, *envs.spec.action.shape), envs.spec.action.dtype)
+        actions = {x.name: np.zeros((envs.size, *x.shape), x.dtype) for x in envs.spec.actions}
+        player = Player(policy)
+        measures: dict[int, dict[str, float]] = {}
         for time in range(max_steps):
             if should_stop():
                 return result
@@ -72,15 +91,21 @@ def play_episodes(
                 picture = envs.render()
                 for show in viewers:
                     show(picture)
-            playing = {name: values[active] for name, values in observations.items()}
-            actions[active] = policy.act(playing, sample=sample)
-            step = envs.step(actions, active)
+            # An environment that cannot pause goes on, uncounted, and so still needs actions.
+            rows = active if envs.can_pause else slice(None)
+            chosen = player.act({name: x[rows] for name, x in observations.items()}, sample)
+            for name, values in by_name(envs.spec.actions, chosen, "actions").items():
+                actions[name][rows] = values
+            step = envs.step(actions if envs.spec.action_parts else actions["action"], active)
             observations = step.observations
-            returns += step.rewards
+            returns += step.rewards * active
             lengths += active
-            active = active & ~(step.terminated | step.truncated)
-            if not active.any():
+            measures |= {index: x for index, x in step.measures.items() if active[index]}
+            going_on = active & ~(step.terminated | step.truncated)
+            player.keep(going_on[active] if envs.can_pause else np.ones(envs.size, bool))
+            if not (active := going_on).any():
                 break
+        result.measures += [measures.get(index, {}) for index in range(count)]
         result.returns += returns[:count].tolist()
         result.lengths += lengths[:count].tolist()
         result.cut += int(active.sum())
@@ -102,7 +127,7 @@ def evaluate_policy(
 ) -> Evaluation:
     """Build the environments, play, and clean up. When watching, games go one at a time."""
     watched = bool(video or render)
-    games = min(episodes, games or (1 if watched else DEFAULT_GAMES))
+    games = 1 if env.single_instance else min(episodes, games or (1 if watched else DEFAULT_GAMES))
     with seeds.own_globals(seed), ExitStack() as stack:
         envs = build_envs(env, games, pausable=True, render=watched, threads=runtime.cpu_count())
         stack.enter_context(closing(envs))

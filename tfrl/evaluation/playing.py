@@ -6,10 +6,11 @@ from pathlib import Path
 
 from tfrl import seeds
 from tfrl.config.commands import EpisodeOptions
-from tfrl.core import EnvConfig, EnvSpec, Policy
+from tfrl.core import EnvConfig, EnvSpec
 from tfrl.evaluation.episodes import STEPS_WITHOUT_A_LIMIT, Evaluation, evaluate_policy
 from tfrl.evaluation.video import check_video, check_window
 from tfrl.files import user_path
+from tfrl.policies import Policy
 
 log = logging.getLogger(__name__)
 

@@ -10,6 +10,8 @@ from tfrl.core import Observations
 from tfrl.envs.batch import EnvBatch, Step
 from tfrl.errors import InputError, RunError
 from tfrl.experience.rollout import Request, Rollout
+from tfrl.leaf import MEMORY, Leaf
+from tfrl.measures import columns
 from tfrl.seeds import environment_seeds
 
 LONGEST_WHOLE_EPISODE = 100_000
@@ -21,7 +23,10 @@ class Behaviour(Protocol):
     noise_size: int
 
     def explore(self, observations: Observations, noise: np.ndarray) -> list[np.ndarray]:
-        """Return the environment's actions, the policy's actions and their log-probabilities."""
+        """Return the environment's actions, the policy's actions and their log-probabilities.
+
+        One with a `memory` leaf also returns its next memory.
+        """
         ...
 
 
@@ -36,38 +41,52 @@ class Collector:
         before_rollout: Callable[[Request], None] = lambda request: None,
     ) -> None:
         """`observations` are those of environments that have just been reset."""
-        self._envs = envs
+        self.envs = envs
         self._behaviour = behaviour
         self._rng = rng
         self._before_rollout = before_rollout
-        self._observations = observations or envs.reset(environment_seeds(rng, envs.size))
+        self._memory: Leaf | None = getattr(behaviour, "memory", None)
+        self._closed = False
+        self.restart(observations)
+
+    def restart(self, observations: Observations | None = None) -> None:
+        """Begin new episodes, as after something else has stepped the environments."""
+        envs = self.envs
+        self._observations = observations or envs.reset(environment_seeds(self._rng, envs.size))
+        if self._memory:
+            blank = np.zeros((envs.size, *self._memory.shape), self._memory.dtype)
+            self._observations = self._observations | {MEMORY: blank}
         # Not from the seed: a restarted worker must not pass for the one it replaces.
         self._streams = secrets.randbits(62) + np.arange(envs.size)
         self._sequence = np.zeros(envs.size, np.int64)
         self._returns = np.zeros(envs.size)
         self._lengths = np.zeros(envs.size, np.int64)
-        self._closed = False
 
     def collect(self, request: Request) -> Rollout:
-        if request.whole_episodes and not self._envs.can_pause:
+        if request.whole_episodes and not self.envs.can_pause:
             raise InputError(
                 "The agent asks for whole episodes, and these environments cannot pause. Give its "
                 "Options a `whole_episodes` property that returns True."
             )
         self._before_rollout(request)
-        size = self._envs.size
+        size = self.envs.size
         pacer = _EpisodePacer(request, size) if request.whole_episodes else None
         first_observations = self._observations
         steps: list[Step] = []
-        actions, log_probs, masks = [], [], []
-        while pacer.active.any() if pacer else len(steps) < request.steps:
+        actions, log_probs, masks, has_moved = [], [], [], False
+        while pacer.active.any() if pacer else len(steps) < request.steps or not has_moved:
             if self._closed:
                 raise RunError("The collector was closed.")
             noise = self._rng.random((size, self._behaviour.noise_size), np.float32)
-            env_action, action, log_prob = self._behaviour.explore(self._observations, noise)
+            env_action, action, log_prob, *memory = self._behaviour.explore(
+                self._observations, noise
+            )
             if action.dtype.kind == "f" and not np.isfinite(action).all():
                 raise RunError("The policy chose a NaN or infinite action. Lower --learning-rate.")
-            step = self._envs.step(env_action, pacer.active if pacer else None)
+            step = self.envs.step(env_action, pacer.active if pacer else None)
+            if memory:
+                step = self._with_memory(step, memory[0], pacer.active if pacer else None)
+            has_moved = has_moved or step.restarted is None or not step.restarted.all()
             self._observations = step.observations
             steps.append(step)
             actions.append(action)
@@ -75,8 +94,10 @@ class Collector:
             if pacer:
                 masks.append(pacer.active)
                 pacer.advance(step)
+            elif step.restarted is not None:
+                masks.append(~step.restarted)
 
-        mask = np.array(masks) if pacer else np.ones((len(steps), size), bool)
+        mask = np.array(masks) if masks else np.ones((len(steps), size), bool)
         rewards = np.array([step.rewards for step in steps])
         terminated = np.array([step.terminated for step in steps])
         truncated = np.array([step.truncated for step in steps])
@@ -104,6 +125,11 @@ class Collector:
             episode_lengths=lengths,
             streams=self._streams,
             sequence=sequence,
+            episode_info=columns(
+                [x.measures.get(i, {}) for x in steps for i in sorted(x.last_observations)]
+            )
+            if last
+            else {},
         )
 
     def interrupt(self) -> None:
@@ -111,16 +137,27 @@ class Collector:
         self._closed = True
 
     def close(self) -> None:
-        self._envs.close()
+        self.envs.close()
+
+    def _with_memory(self, step: Step, memory: np.ndarray, active: np.ndarray | None) -> Step:
+        """An episode's last observation keeps its memory, for the bootstrap. The next has none."""
+        last = {env: x | {MEMORY: memory[env]} for env, x in step.last_observations.items()}
+        fresh = step.terminated | step.truncated if step.restarted is None else step.restarted
+        carried = np.where(fresh[:, None], np.float32(0), memory)
+        if active is not None:
+            carried[~active] = self._observations[MEMORY][~active]
+        return step._replace(
+            observations=step.observations | {MEMORY: carried}, last_observations=last
+        )
 
     def _finish_episodes(
         self, rewards: np.ndarray, ended: np.ndarray, mask: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         returns, lengths = [], []
-        starts = np.zeros(self._envs.size, np.int64)
+        starts = np.zeros(self.envs.size, np.int64)
         for time, env in zip(*np.nonzero(ended), strict=True):
             returns.append(self._returns[env] + rewards[starts[env] : time + 1, env].sum())
-            lengths.append(self._lengths[env] + time + 1 - starts[env])
+            lengths.append(self._lengths[env] + mask[starts[env] : time + 1, env].sum())
             self._returns[env], self._lengths[env], starts[env] = 0, 0, time + 1
         unfinished = mask & (np.arange(len(mask))[:, None] >= starts)
         self._returns += (rewards * unfinished).sum(axis=0)

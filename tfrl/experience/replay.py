@@ -57,10 +57,11 @@ class Replay:
 
     def __init__(self, spec: EnvSpec, capacity: int) -> None:
         self._spec = spec
-        self._capacity = capacity
+        self.capacity = capacity
         self._frame_capacity = _frame_capacity(spec, capacity)
         self._stack = spec.frame_stack
-        self._added = 0
+        self._stacked = {x.name for x in spec.observations if self._stack > 1 and x.role == "input"}
+        self.added = 0
         self._frames_added = 0
         self._tails: dict[int, _Tail] = {}
         # Allocated on first use, so that a process that only acts never pays for it.
@@ -68,7 +69,7 @@ class Replay:
         self._columns: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
-        return min(self._added, self._capacity)
+        return min(self.added, self.capacity)
 
     def add(self, rollout: Rollout, rewards: np.ndarray, terminal: np.ndarray) -> None:
         """Store a rollout's real steps, with the learner's view [T, N] of rewards and terminals."""
@@ -86,9 +87,9 @@ class Replay:
         ]
         windows = self._add_frames(rollout, envs, times, is_first | np.roll(ended, 1), previous)
 
-        serials = self._added + np.arange(len(envs))
+        serials = self.added + np.arange(len(envs))
         continued = previous != _NONE
-        self._columns["successor"][previous[continued] % self._capacity] = serials[continued]
+        self._columns["successor"][previous[continued] % self.capacity] = serials[continued]
         new = {
             "frames": windows,
             "action": rollout.actions[times, envs],
@@ -97,8 +98,8 @@ class Replay:
             "successor": np.where(ended | is_last, _NONE, serials + 1),
         }
         for name, values in new.items():
-            self._columns[name][serials % self._capacity] = values
-        self._added += len(serials)
+            self._columns[name][serials % self.capacity] = values
+        self.added += len(serials)
 
         sequences = rollout.sequence + rollout.mask.sum(axis=0)
         for env, serial in zip(envs[is_last & ~ended], serials[is_last & ~ended], strict=True):
@@ -129,7 +130,7 @@ class Replay:
         for _ in range(n_step - 1):
             successors = columns["successor"][last]
             goes_on = (successors != _NONE) & (discounts > 0)
-            last = np.where(goes_on, successors % self._capacity, last)
+            last = np.where(goes_on, successors % self.capacity, last)
             rewards += goes_on * discounts * columns["reward"][last]
             discounts *= np.where(goes_on, gamma * ~columns["terminal"][last], 1)
         return Transitions(
@@ -140,20 +141,32 @@ class Replay:
             self._rebuild(columns["frames"][last, 1:]),
         )
 
+    def later(self, rows: Rows, rng: np.random.Generator, most_steps: int) -> Rows:
+        """For each row, a uniform choice among it and the next steps of its episode."""
+        path, lengths = [rows], np.ones(len(rows), np.int64)
+        while len(path) < most_steps:
+            successors = self._columns["successor"][path[-1]]
+            if not (goes_on := successors != _NONE).any():
+                break
+            path.append(np.where(goes_on, successors % self.capacity, path[-1]))
+            lengths += goes_on
+        chosen: Rows = np.array(path)[rng.integers(lengths), np.arange(len(rows))]
+        return chosen
+
     def get_state(self) -> dict[str, np.ndarray]:
         """For checkpoints."""
         frames = min(self._frames_added, self._frame_capacity)
         return {
-            "counts": np.array([self._added, self._frames_added]),
+            "counts": np.array([self.added, self._frames_added]),
             **{f"frames/{name}": values[:frames] for name, values in self._frames.items()},
             **{f"columns/{name}": values[: len(self)] for name, values in self._columns.items()},
         }
 
     def set_state(self, state: dict[str, np.ndarray]) -> None:
         """From a checkpoint. Episodes restart after one, so no stream goes on."""
-        self._added, self._frames_added = state["counts"].tolist()
+        self.added, self._frames_added = state["counts"].tolist()
         self._tails = {}
-        if self._added:
+        if self.added:
             self._allocate(state["columns/action"].shape[1:], state["columns/action"].dtype)
             for group, arrays in (("frames", self._frames), ("columns", self._columns)):
                 for name, blank in arrays.items():
@@ -165,22 +178,22 @@ class Replay:
 
     def _allocate(self, action_shape: tuple[int, ...], action_dtype: np.dtype) -> None:
         for leaf in self._spec.observations:
-            shape = leaf.shape[:-1] if self._stack > 1 else leaf.shape
+            shape = leaf.shape[:-1] if leaf.name in self._stacked else leaf.shape
             self._frames[leaf.name] = np.zeros((self._frame_capacity, *shape), leaf.dtype)
         self._columns = {
-            "frames": np.zeros((self._capacity, self._stack + 1), np.int64),
-            "action": np.zeros((self._capacity, *action_shape), action_dtype),
-            "reward": np.zeros(self._capacity, np.float32),
-            "terminal": np.zeros(self._capacity, bool),
-            "successor": np.zeros(self._capacity, np.int64),
+            "frames": np.zeros((self.capacity, self._stack + 1), np.int64),
+            "action": np.zeros((self.capacity, *action_shape), action_dtype),
+            "reward": np.zeros(self.capacity, np.float32),
+            "terminal": np.zeros(self.capacity, bool),
+            "successor": np.zeros(self.capacity, np.int64),
         }
 
     def _previous(self, stream: int, sequence: int, coming_steps: int) -> int:
         """The stored transition that this stream's next one follows directly, if any."""
         tail = self._tails.pop(int(stream), None)
-        if not tail or tail.sequence != sequence or tail.transition < self._added - self._capacity:
+        if not tail or tail.sequence != sequence or tail.transition < self.added - self.capacity:
             return _NONE
-        oldest = self._columns["frames"][tail.transition % self._capacity, 1]
+        oldest = self._columns["frames"][tail.transition % self.capacity, 1]
         # Its frames must outlast the coming steps, even if each of those starts an episode.
         age = self._frames_added - oldest + coming_steps * (self._stack + 1)
         return tail.transition if age <= self._frame_capacity else _NONE
@@ -204,12 +217,13 @@ class Replay:
         (steps, depths), newest = np.nonzero(kept[:, :stack]), kept[:, stack]
         for name, after in rollout.next_observations().items():
             before, frames = rollout.observations[name], self._frames[name]
-            if stack == 1:
-                before, after = before[..., None], after[..., None]
+            if name not in self._stacked:
+                before = np.broadcast_to(before[..., None], (*before.shape, stack))
+                after = after[..., None]
             frames[slots[steps, depths]] = before[times[steps], envs[steps], ..., depths]
             frames[slots[newest, stack]] = after[times[newest], envs[newest], ..., -1]
 
-        inherited = self._columns["frames"][previous[continued] % self._capacity, 1:]
+        inherited = self._columns["frames"][previous[continued] % self.capacity, 1:]
         serials[continued, :stack], is_new[continued] = inherited, True
         ends = np.cumsum(is_new.sum(axis=1))[:, None]
         windows: np.ndarray = serials[is_new][ends - np.arange(stack + 1, 0, -1)]
@@ -217,9 +231,9 @@ class Replay:
 
     def _rebuild(self, serials: np.ndarray) -> Observations:
         slots = serials % self._frame_capacity
-        if self._stack == 1:
-            return {name: frames[slots[..., 0]] for name, frames in self._frames.items()}
         return {
             name: np.stack([frames[slots[..., depth]] for depth in range(self._stack)], axis=-1)
+            if name in self._stacked
+            else frames[slots[..., -1]]
             for name, frames in self._frames.items()
         }

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfrl.core import Observations
+from tfrl.measures import bounded
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Rollout:
     truncated: np.ndarray
     life_lost: np.ndarray
     mask: np.ndarray
-    """[T, N]: false for the padding after an environment has paused."""
+    """[T, N]: false after an environment has paused, and for a step that only restarted it."""
     last_observations: Observations
     """[E, ...]: the true last observation of each episode that ended, in time-major order."""
     episode_returns: np.ndarray
@@ -50,6 +51,8 @@ class Rollout:
     sequence: np.ndarray
     """[N]: steps that each stream took before this rollout, so that a gap can be noticed."""
     policy_version: np.ndarray = field(default_factory=lambda: np.zeros((), np.int64))
+    episode_info: dict[str, np.ndarray] = field(default_factory=dict)
+    """[E] for each number in the episodes' last `info`; NaN where an episode lacked it."""
 
     @property
     def steps(self) -> int:
@@ -99,7 +102,7 @@ def side_by_side(rollouts: list[Rollout]) -> Rollout:
     length = max(len(rollout.rewards) for rollout in rollouts)
     end_times = np.concatenate([np.nonzero(rollout.ended)[0] for rollout in rollouts])
     time_major = np.argsort(end_times, kind="stable")
-    per_episode = {"last_observations", "episode_returns", "episode_lengths"}
+    per_episode = {"last_observations", "episode_returns", "episode_lengths", "episode_info"}
 
     def join(name: str, parts: list[np.ndarray]) -> np.ndarray:
         if name == "policy_version":
@@ -113,6 +116,13 @@ def side_by_side(rollouts: list[Rollout]) -> Rollout:
         return np.concatenate([np.pad(*pair) for pair in zip(parts, padding, strict=True)], axis=1)
 
     arrays = [rollout.to_arrays() for rollout in rollouts]
+    for key in bounded({key: 0 for each in rollouts for key in each.episode_info}):
+        for each in arrays:
+            each.setdefault(f"episode_info/{key}", np.full(len(each["episode_returns"]), np.nan))
     return Rollout.from_arrays(
-        {key: join(key.partition("/")[0], [each[key] for each in arrays]) for key in arrays[0]}
+        {
+            key: join(key.partition("/")[0], [each[key] for each in arrays])
+            for key in arrays[0]
+            if all(key in each for each in arrays)
+        }
     )

@@ -32,16 +32,16 @@ class LocalSource:
     """Collects in this process, with the very policy that learns."""
 
     def __init__(self, collector: Collector) -> None:
-        self._collector = collector
+        self.collector = collector
 
     def collect(self, request: Request) -> Rollout:
-        return self._collector.collect(request)
+        return self.collector.collect(request)
 
     def learned(self, step: int) -> dict[str, float]:
         return {}
 
     def close(self, finished: bool) -> None:
-        self._collector.close()
+        self.collector.close()
 
 
 class OverlappedSource:

@@ -1,17 +1,16 @@
 """What an export says of itself, and acting through its signatures."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tfrl.core import EnvConfig, EnvSpec, batch_size
+from tfrl.core import EnvConfig, EnvSpec, Observations, batch_size
 from tfrl.errors import InputError, check_format
-from tfrl.stored import from_json, to_json
+from tfrl.stored import from_json, to_json, uses_later_fields
 from tfrl.wire.messages import DEFAULT_SIGNATURE
 
-EXPORT_FORMAT = 1
+EXPORT_FORMAT = 2
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
@@ -24,7 +23,12 @@ class Description:
     noise_size: int
 
     def to_json(self) -> str:
-        return json.dumps({"format": EXPORT_FORMAT, **to_json(self)})
+        """In format 1 unless it uses something newer, so that released clients can play it."""
+        # Which axis of a picture is which matters only inside the network.
+        plain = replace(self, env_spec=self.env_spec.laid_out_as(None))
+        return json.dumps(
+            {"format": EXPORT_FORMAT if uses_later_fields(plain) else 1, **to_json(plain)}
+        )
 
     @classmethod
     def from_json(cls, text: bytes, origin: str) -> "Description":
@@ -42,10 +46,9 @@ class Description:
             ) from None
 
     def request(
-        self, observations: Any, sample: bool, rng: np.random.Generator
+        self, inputs: Observations, sample: bool, rng: np.random.Generator
     ) -> tuple[str, dict[str, np.ndarray]]:
-        """The signature to call for these observations, and its inputs."""
-        inputs = self.env_spec.batch(observations)
+        """The signature to call for these checked leaves, and all of its inputs."""
         if not sample:
             return DEFAULT_SIGNATURE, inputs
         noise = rng.random((batch_size(inputs), self.noise_size), np.float32)

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfrl.core import Observations
 from tfrl.errors import InputError, RunError
 from tfrl.exporting.description import WARMUP_FILE, Description, describe_inputs
+from tfrl.policies import SignaturePolicy
 from tfrl.wire import messages, tensors
 
 
@@ -30,7 +32,7 @@ class SavedModel:
         return {name: np.asarray(output) for name, output in outputs.items()}
 
 
-class SavedPolicy:
+class SavedPolicy(SignaturePolicy):
     """A `Policy` on one version of a tfrl export."""
 
     def __init__(self, path: Path, rng: np.random.Generator) -> None:
@@ -42,12 +44,8 @@ class SavedPolicy:
         self.description = Description.from_json(text, f"The export {path}")
         self.spec = self.description.env_spec
 
-    def predict(self, observations: Any) -> dict[str, np.ndarray]:
-        """The greedy `action`, with the agent's `logits`, `q_values` or `value`."""
-        return self._model.run(*self.description.request(observations, False, self._rng))
-
-    def act(self, observations: Any, *, sample: bool = False) -> np.ndarray:
-        return self._model.run(*self.description.request(observations, sample, self._rng))["action"]
+    def answer(self, inputs: Observations, sample: bool, wanted: list[str]) -> Observations:
+        return self._model.run(*self.description.request(inputs, sample, self._rng))
 
 
 def _warmup_requests(path: Path) -> list[Any]:

@@ -115,5 +115,7 @@ def example_observations(spec: EnvSpec, size: int, rng: np.random.Generator) -> 
         start = np.where(np.isfinite(low), low, np.minimum(high, 1) - 2)
         values = rng.uniform(start, np.minimum(high, start + 255), (size, leaf.size))
         values = values if np.dtype(leaf.dtype).kind == "f" else values.round()
+        if leaf.role == "mask":
+            values[:, np.cumsum(spec.choices) - 1] = 1
         observations[leaf.name] = values.astype(leaf.dtype).reshape(size, *leaf.shape)
     return observations

@@ -1,4 +1,4 @@
-"""The policy of REINFORCE, A2C and PPO: categorical or Gaussian, with or without a critic."""
+"""The policy of REINFORCE, A2C and PPO: for any actions, with or without a critic or a memory."""
 
 from typing import Any, Literal
 
@@ -7,9 +7,13 @@ import tensorflow as tf
 
 from tfrl.config.agent import AgentOptions
 from tfrl.core import EnvSpec
-from tfrl.networks.heads import CategoricalHead, GaussianHead
+from tfrl.leaf import MASK, MEMORY
+from tfrl.networks.heads import by_output
+from tfrl.networks.joined_head import head_for
+from tfrl.networks.memory import FOLLOWS, Memory
 from tfrl.networks.policy import PolicyModel, Tensors
 from tfrl.networks.torso import Torso, dense
+from tfrl.policies import NEXT_MEMORY
 
 
 class ActorCritic(PolicyModel):
@@ -22,34 +26,39 @@ class ActorCritic(PolicyModel):
         critic: Literal["none", "shared", "separate"] = "none",
         initial_log_std: float = 0.0,
         mixes_uniform: bool = False,
+        *,
+        memory: int = 0,
+        window: int = 32,
+        squash: bool = False,
     ) -> None:
-        super().__init__(spec, options)
+        """With `memory` units, a gradient goes back through up to `window` steps."""
+        super().__init__(spec.with_memory(memory), options)
         self._mixes_uniform = mixes_uniform
-        self.actions: Any
-        if spec.action.kind == "discrete":
-            self.actions = CategoricalHead(spec.action)
-        else:
+        self.log_stds: list[Any] = []
+
+        def new_log_std(size: int) -> Any:
             start = keras.initializers.Constant(initial_log_std)
-            self.log_std = self.add_weight(shape=(spec.action.size,), initializer=start)
-            self.actions = GaussianHead(spec.action, self.log_std)
+            self.log_stds.append(self.add_weight(shape=(size,), initializer=start))
+            return self.log_stds[-1]
+
+        self.actions = head_for(spec.actions, new_log_std, squash)
         self.noise_size = self.actions.width
         self.torso = Torso(spec, options)
         # A small gain starts the policy near uniform.
         self.policy_head = dense(options, self.actions.width, gain=0.01)
         self.critic_torso = Torso(spec, options) if critic == "separate" else None
         self.value_head = None if critic == "none" else dense(options, 1)
+        self.memory = Memory(memory, window) if memory else None
         self.create_weights()
+
+    @property
+    def log_std(self) -> Any:
+        """The variable of a Box's log-deviations."""
+        return self.log_stds[0]
 
     def call(self, observations: Tensors, with_value: bool = True) -> tuple[tf.Tensor, Any]:
         """Logits or means [B, width], and values [B] (None without a critic)."""
-        inputs = self.encoder(observations)
-        features = self.torso(inputs)
-        parameters = self.policy_head(features)
-        if self.value_head is None or not with_value:
-            return parameters, None
-        if self.critic_torso is not None:
-            features = self.critic_torso(inputs)
-        return parameters, tf.squeeze(self.value_head(features), axis=1)
+        return self._forward(observations, with_value)[:2]
 
     def distribution(self, parameters: tf.Tensor) -> Any:
         """What training samples from. It has `log_prob(actions)` and `entropy()`, each [B]."""
@@ -61,20 +70,39 @@ class ActorCritic(PolicyModel):
         return [variable for layer in layers for variable in layer.trainable_variables]
 
     def greedy(self, observations: Tensors) -> Tensors:
-        parameters, values = self(observations)
+        parameters, values, memory = self._forward(observations, with_value=True)
         action = self.actions.for_environment(self.actions.best(parameters))
-        outputs = {"action": action, "value": values, self.actions.served_as: parameters}
-        return {name: x for name, x in outputs.items() if name and x is not None}
+        outputs = {"value": values, self.actions.served_as: parameters, **memory}
+        return by_output(action) | {
+            name: x for name, x in outputs.items() if name and x is not None
+        }
 
     def sample(self, observations: Tensors, noise: tf.Tensor) -> Tensors:
-        parameters, _ = self(observations, with_value=False)
-        return {"action": self.actions.for_environment(self.actions.draw(parameters, noise))}
+        parameters, _, memory = self._forward(observations, with_value=False)
+        return (
+            by_output(self.actions.for_environment(self.actions.draw(parameters, noise))) | memory
+        )
 
     def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        parameters, _ = self(observations, with_value=False)
+        parameters, _, memory = self._forward(observations, with_value=False)
         actions = self.actions.draw(parameters, noise, self._uniform_share())
         log_probs = self.distribution(parameters).log_prob(actions)
-        return self.actions.for_environment(actions), actions, log_probs
+        return self.actions.for_environment(actions), actions, log_probs, *memory.values()
+
+    def _forward(self, observations: Tensors, with_value: bool) -> tuple[tf.Tensor, Any, Tensors]:
+        inputs = self.encoder(observations)
+        features, memory = self.torso(inputs), None
+        if self.memory is not None:
+            memory = self.memory(features, observations[MEMORY], observations.get(FOLLOWS))
+            features = tf.concat([features, memory], axis=1)
+        parameters, values = self.policy_head(features), None
+        if MASK in observations:
+            parameters = self.actions.masked(parameters, observations[MASK])
+        if self.value_head is not None and with_value:
+            if self.critic_torso is not None:
+                features = self.critic_torso(inputs, memory)
+            values = tf.squeeze(self.value_head(features), axis=1)
+        return parameters, values, {} if memory is None else {NEXT_MEMORY: memory}
 
     def _uniform_share(self) -> Any:
         return self.exploration.value if self._mixes_uniform else None

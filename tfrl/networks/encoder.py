@@ -1,20 +1,26 @@
 """From an environment's observations to floats. It is part of the model, so it is served too."""
 
+import math
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfrl.config.agent import AgentOptions, is_channels_first
-from tfrl.core import EnvSpec, Leaf, Observations
+from tfrl.config.agent import AgentOptions
+from tfrl.core import EnvSpec, Observations
 from tfrl.experience.moments import Moments
+from tfrl.leaf import Leaf
 
 _NORMALIZED_LIMIT = 10.0
+_PICTURES_MEASURED = 3000
+_PICTURE_STRIDE = 7
 
 
 class Normalizer(keras.layers.Layer):
     """Standardises with running statistics, which change only when `observe` is called."""
+
+    is_settled = False
 
     def __init__(self, shape: list[int]) -> None:
         super().__init__(autocast=False)
@@ -32,25 +38,55 @@ class Normalizer(keras.layers.Layer):
         self.set_weights(list(map(np.asarray, Moments(*self.get_weights()).including(values))))
 
 
+class PictureNormalizer(keras.layers.Layer):
+    """Takes away what the first frames have in common, which leaves the things that move."""
+
+    def __init__(self, shape: list[int]) -> None:
+        super().__init__(autocast=False)
+        self.count = self.add_weight(shape=(), initializer="zeros", trainable=False)
+        self.mean = self.add_weight(shape=tuple(shape), initializer="zeros", trainable=False)
+        self.variance = self.add_weight(shape=(), initializer="zeros", trainable=False)
+
+    def call(self, pictures: tf.Tensor) -> tf.Tensor:
+        # One scale for all pixels: their own deviations would blow up those that hardly change.
+        # Until something has been seen to change, the network is shown nothing.
+        variance = self.variance.value.read_value()
+        scale = tf.where(variance > 0, 0.5 * tf.math.rsqrt(variance + 1e-12), 0.0)
+        return (tf.cast(pictures, tf.float32) - self.mean.value) * scale
+
+    @property
+    def is_settled(self) -> bool:
+        return bool(self.count.numpy() >= _PICTURES_MEASURED and self.variance.numpy() > 0)
+
+    def observe(self, pictures: np.ndarray) -> None:
+        count, mean, variance = Moments(*self.get_weights()).including(pictures[::_PICTURE_STRIDE])
+        self.set_weights([np.asarray(count), mean, np.asarray(variance.mean())])
+
+
 class Encoder(keras.layers.Layer):
     def __init__(self, spec: EnvSpec, options: AgentOptions) -> None:
         super().__init__(autocast=False)
         self._spec = spec
         self._options = options
-        self.normalizers = {
-            leaf.name: Normalizer(leaf.shape)
-            for leaf in spec.observations
-            if options.normalize_observations and leaf.kind == "box" and not leaf.is_pixels
-        }
+        self.normalizers: dict[str, Any] = {}
+        for leaf in spec.inputs:
+            if options.center_pictures and self._is_picture(leaf):
+                self.normalizers[leaf.name] = PictureNormalizer(leaf.shape)
+            elif options.normalize_observations and leaf.kind == "box" and not leaf.is_pixels:
+                self.normalizers[leaf.name] = Normalizer(leaf.shape)
         self.built = True
 
     def call(self, observations: dict[str, Any]) -> dict[str, tf.Tensor]:
-        return {x.name: self._encode(x, observations[x.name]) for x in self._spec.observations}
+        return {x.name: self._encode(x, observations[x.name]) for x in self._spec.inputs}
 
     def observe(self, observations: Observations, mask: np.ndarray) -> None:
         """Add a rollout's real steps to the running statistics."""
         for name, normalizer in self.normalizers.items():
-            normalizer.observe(observations[name][:-1][mask])
+            if not normalizer.is_settled:
+                normalizer.observe(observations[name][:-1][mask])
+
+    def _is_picture(self, leaf: Leaf) -> bool:
+        return bool(self._options.convolutions_for(leaf) or leaf.is_pixels)
 
     def _encode(self, leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
         scale = self._options.input_scale
@@ -64,13 +100,20 @@ class Encoder(keras.layers.Layer):
                 scale /= 255
         if self._options.frame_difference:
             values = values[..., -1:] - values[..., -2:-1]
-        if self._options.convolutions_for(leaf) or leaf.is_pixels:
-            # Always channels last: CPU kernels, and so TF-Serving, take nothing else.
-            if len(leaf.shape) == 2:
-                values = values[..., None]
-            elif is_channels_first(leaf):
-                values = tf.transpose(values, [0, 2, 3, 1])
+        if self._is_picture(leaf) and leaf.picture_axes != "?":
+            values = _channels_last(values, str(leaf.picture_axes))
         return values if scale == 1 else values * scale
+
+
+def _channels_last(pictures: tf.Tensor, axes: str) -> tf.Tensor:
+    """[B, H, W, colours x frames]. CPU kernels, and so TF-Serving, take nothing else."""
+    sides = [1 + axes.index(side) for side in "hw"]
+    if sides != [1, 2]:
+        others = [axis for axis in range(1, 1 + len(axes)) if axis not in sides]
+        pictures = tf.transpose(pictures, [0, *sides, *others])
+    if len(axes) == 3:
+        return pictures
+    return tf.reshape(pictures, [-1, *pictures.shape[1:3], math.prod(pictures.shape[3:])])
 
 
 def _one_hot(leaf: Leaf, values: tf.Tensor) -> tf.Tensor:

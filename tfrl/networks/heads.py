@@ -5,16 +5,19 @@ Inside tfrl an action is a row [A]: indices from 0, or values with finite bounds
 uses TensorFlow Probability, which keeps it out of exported graphs.
 """
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfrl.core import Leaf
+from tfrl.leaf import Leaf
 from tfrl.networks import distributions
 
-_IMPOSSIBLE = -1e9
+_IMPOSSIBLE = -1e30
+# Beyond this tanh is so flat that a mean which drifted there could not find its way back.
+_FARTHEST_SQUASHED_MEAN = 2.0
 _NOISE_MARGIN = 1e-7
 
 
@@ -29,6 +32,15 @@ def standard_normal(noise: tf.Tensor) -> tf.Tensor:
 
 def largest(scores: tf.Tensor) -> tf.Tensor:
     return tf.argmax(scores, axis=-1, output_type=tf.int32)
+
+
+def only_legal(scores: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
+    return tf.where(legal, scores, _IMPOSSIBLE)
+
+
+def by_output(action: Any) -> dict[str, tf.Tensor]:
+    """What a head's `for_environment` gives, under the names of a signature's outputs."""
+    return action if isinstance(action, dict) else {"action": action}
 
 
 class CategoricalHead:
@@ -50,6 +62,26 @@ class CategoricalHead:
         positions = np.cumsum(self.possible).reshape(self.possible.shape) - 1
         return tf.where(self.possible, tf.gather(flat, positions, axis=1), padding)
 
+    def masked(self, parameters: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+        """All that follows from these, entropy and ratios too, leaves illegal choices out."""
+        return only_legal(parameters, mask)
+
+    def penalty(self, parameters: tf.Tensor) -> Any:
+        return 0.0
+
+    def legal_combinations(self, mask: tf.Tensor) -> tf.Tensor:
+        """[B, combinations]: those whose every choice is legal."""
+        if len(self.choices) == 1:
+            return mask
+        picks = np.arange(self.combinations)[:, None] // self._strides() % self.choices
+        columns = picks + np.cumsum([0, *self.choices[:-1]])
+        return functools.reduce(tf.logical_and, (tf.gather(mask, x, axis=1) for x in columns.T))
+
+    def from_environment(self, actions: np.ndarray) -> np.ndarray:
+        flat = actions.reshape(len(actions), -1)
+        indices: np.ndarray = (flat - self._leaf.bounds()[0]).astype(np.int32)
+        return indices
+
     def best(self, parameters: tf.Tensor) -> tf.Tensor:
         return largest(self.table(parameters))
 
@@ -65,9 +97,11 @@ class CategoricalHead:
         logits = self.table(parameters)
         if share is None:
             return logits
-        uniform = (self.possible / self.possible.sum(axis=1, keepdims=True)).astype(np.float32)
+        is_legal = logits > _IMPOSSIBLE / 2
+        legal = tf.cast(is_legal, tf.float32)
+        uniform = legal / tf.reduce_sum(legal, axis=-1, keepdims=True)
         mixed = (1 - share) * tf.nn.softmax(logits) + share * uniform
-        return tf.where(self.possible, tf.math.log(mixed + 1e-30), _IMPOSSIBLE)
+        return tf.where(is_legal, tf.math.log(mixed + 1e-30), _IMPOSSIBLE)
 
     def from_combination(self, index: tf.Tensor) -> tf.Tensor:
         """[B] numbering every combination of choices, to [B, A]."""
@@ -93,10 +127,21 @@ class GaussianHead:
 
     served_as = None
 
-    def __init__(self, leaf: Leaf, log_std: Any = None) -> None:
+    def __init__(self, leaf: Leaf, log_std: Any = None, squash: bool = False) -> None:
         self._leaf = leaf
+        self._squashed = squash & np.isfinite(leaf.bounds()).all(axis=0)
         self._log_std = log_std
         self.width = leaf.size
+
+    def masked(self, parameters: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+        return parameters
+
+    def penalty(self, parameters: tf.Tensor) -> Any:
+        """[B]: a loss that keeps squashed means where tanh still has a slope."""
+        if not self._squashed.any():
+            return 0.0
+        beyond = tf.nn.relu(tf.abs(parameters) - _FARTHEST_SQUASHED_MEAN) * self._squashed
+        return 0.1 * tf.reduce_sum(tf.square(beyond), axis=1)
 
     def best(self, parameters: tf.Tensor) -> tf.Tensor:
         return parameters
@@ -108,14 +153,29 @@ class GaussianHead:
         return distributions.gaussian(parameters, self._log_std.value)
 
     def for_environment(self, actions: tf.Tensor) -> tf.Tensor:
-        leaf = self._leaf
-        low, high = leaf.bounds()
-        # What -1 and 1 stand for. Without a bound on one side, a width of 2 from the other.
-        start = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
-        end = np.where(np.isfinite(high), high, start + 2)
+        """Stretch values from -1 to 1 over the Box, and keep them within it."""
+        leaf, (low, high), (start, end) = self._leaf, self._leaf.bounds(), self._span()
+        if self._squashed.any():
+            actions = tf.where(self._squashed, tf.tanh(actions), actions)
         # In float64, so that rounding cannot carry an action past a bound of any dtype.
         values = tf.cast(actions, tf.float64) * ((end - start) / 2) + (end + start) / 2
         if np.dtype(leaf.dtype).kind != "f":
             values = tf.round(values)
         values = tf.minimum(tf.maximum(values, low), high)
         return tf.reshape(tf.cast(values, leaf.dtype), [-1, *leaf.shape])
+
+    def from_environment(self, actions: np.ndarray) -> np.ndarray:
+        start, end = self._span()
+        values = (actions.reshape(len(actions), -1) - (end + start) / 2) / (
+            (end - start) / 2 + 1e-30
+        )
+        edge = np.tanh(_FARTHEST_SQUASHED_MEAN)
+        return np.where(self._squashed, np.arctanh(values.clip(-edge, edge)), values).astype(
+            np.float32
+        )
+
+    def _span(self) -> tuple[np.ndarray, np.ndarray]:
+        """What -1 and 1 stand for. Without a bound on one side, a width of 2 from the other."""
+        low, high = self._leaf.bounds()
+        start = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
+        return start, np.where(np.isfinite(high), high, start + 2)

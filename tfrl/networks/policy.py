@@ -1,7 +1,8 @@
 """What every agent's policy model offers, and its NumPy face."""
 
+import logging
+import math
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
@@ -12,8 +13,11 @@ from tfrl.config.agent import AgentOptions
 from tfrl.core import EnvSpec, Observations, batch_size
 from tfrl.errors import InputError
 from tfrl.experience.rollout import Request
+from tfrl.leaf import MEMORY
 from tfrl.networks.encoder import Encoder
+from tfrl.policies import SignaturePolicy
 
+log = logging.getLogger(__name__)
 Tensors = dict[str, tf.Tensor]
 # Copying the weights out of TensorFlow costs about as much as a few steps save.
 _STEPS_WORTH_FREEZING = 4
@@ -60,6 +64,13 @@ class PolicyModel(keras.Model):
         """A batch of one observation, all zeros."""
         return {x.name: np.zeros((1, *x.shape), x.dtype) for x in self.spec.observations}
 
+    @property
+    def outline(self) -> str:
+        """Which network was built, and its size."""
+        kernels = [x.shape for x in self.trainable_weights if x.name == "kernel"]
+        layers = ", ".join(f"{'conv' if len(x) > 2 else 'dense'} {x[-1]}" for x in kernels)
+        return f"{sum(math.prod(x.shape) for x in self.trainable_weights):,} weights ({layers})"
+
     def create_weights(self) -> None:
         """Build every layer. Call it last in `__init__`."""
         if not hasattr(self, "noise_size"):
@@ -70,7 +81,7 @@ class PolicyModel(keras.Model):
         self(self.blank_observations())
 
 
-class LivePolicy:
+class LivePolicy(SignaturePolicy):
     """A `Policy` on a Keras model's current weights."""
 
     def __init__(self, model: PolicyModel, compiler: Compiler, rng: np.random.Generator) -> None:
@@ -82,18 +93,14 @@ class LivePolicy:
         self.sampled = compiler.forward(model.sample)
         self.explore = compiler.acting(model.explore)
 
-    def predict(self, observations: Any) -> dict[str, np.ndarray]:
-        """The greedy `action`, with the agent's `logits`, `q_values` or `value`."""
-        outputs: dict[str, np.ndarray] = self._greedy(self.spec.batch(observations))
+    def answer(self, inputs: Observations, sample: bool, wanted: list[str]) -> Observations:
+        outputs: Observations
+        if sample:
+            noise = self._rng.random((batch_size(inputs), self.noise_size), np.float32)
+            outputs = self.sampled(inputs, noise)
+        else:
+            outputs = self._greedy(inputs)
         return outputs
-
-    def act(self, observations: Any, *, sample: bool = False) -> np.ndarray:
-        if not sample:
-            return self.predict(observations)["action"]
-        leaves = self.spec.batch(observations)
-        noise = self._rng.random((batch_size(leaves), self.noise_size), np.float32)
-        actions: np.ndarray = self.sampled(leaves, noise)["action"]
-        return actions
 
 
 class Explorer:
@@ -101,7 +108,9 @@ class Explorer:
 
     def __init__(self, policy: LivePolicy) -> None:
         self.noise_size = policy.noise_size
+        self.memory = policy.spec.leaf(MEMORY)
         self._live = policy.explore
+        self._may_explain = True
         self._act: Callable[..., list[np.ndarray]] | None = self._live
 
     def begin(self, request: Request) -> None:
@@ -111,4 +120,7 @@ class Explorer:
     def explore(self, observations: Observations, noise: np.ndarray) -> list[np.ndarray]:
         if self._act is None:
             self._act = self._live.frozen(observations, noise)
+            if self._may_explain and (obstacle := self._live.obstacle):
+                log.info("The policy acts through TensorFlow, not the quicker NumPy: %s.", obstacle)
+                self._may_explain = False
         return self._act(observations, noise)

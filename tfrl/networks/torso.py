@@ -10,8 +10,14 @@ from tfrl import names
 from tfrl.config.agent import AgentOptions
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError, UserCodeError
+from tfrl.leaf import Leaf
 
-_HIDDEN_AFTER = {"nature-cnn": (512,), "small-cnn": (128,), "karpathy-cnn": (200,)}
+_HIDDEN_AFTER = {
+    "nature-cnn": (512,),
+    "small-cnn": (128,),
+    "patch-cnn": (256,),
+    "karpathy-cnn": (200,),
+}
 
 
 def _initializer(options: AgentOptions, gain: float) -> Any:
@@ -33,7 +39,7 @@ def flatten(values: tf.Tensor) -> tf.Tensor:
 
 
 class Convolutions(keras.layers.Layer):
-    def __init__(self, kind: str, options: AgentOptions) -> None:
+    def __init__(self, kind: str, leaf: Leaf, options: AgentOptions) -> None:
         super().__init__()
 
         def conv(filters: int, size: int, stride: int, padding: str) -> Any:
@@ -51,6 +57,11 @@ class Convolutions(keras.layers.Layer):
             ]
         elif kind == "small-cnn":
             self.stages = [conv(16, 4, 2, "same"), conv(32, 3, 2, "same")]
+        elif kind == "patch-cnn":
+            # Whatever the picture's size, the first layer leaves some 16 cells a side.
+            patch = max(1, min(leaf.sides) // 16)
+            padding = "valid" if min(leaf.sides) >= 8 else "same"
+            self.stages = [conv(16, 2 * patch, patch, padding), conv(32, 3, 2, padding)]
         else:
             pool = keras.layers.MaxPool2D(2, padding="same", data_format="channels_last")
             self.stages = [conv(32, 4, 2, "same"), pool, conv(32, 4, 2, "same")]
@@ -64,10 +75,12 @@ class Convolutions(keras.layers.Layer):
 class Torso(keras.Model):
     """Reads each leaf (convolutions for pictures), joins the results, and applies dense layers."""
 
-    def __init__(self, spec: EnvSpec, options: AgentOptions) -> None:
+    def __init__(self, spec: EnvSpec, options: AgentOptions, batch_norm: bool = False) -> None:
         super().__init__()
-        kinds = {x.name: kind for x in spec.observations if (kind := options.convolutions_for(x))}
-        self.convolutions = {name: Convolutions(kind, options) for name, kind in kinds.items()}
+        kinds = {x.name: kind for x in spec.inputs if (kind := options.convolutions_for(x))}
+        self.convolutions = {
+            x.name: Convolutions(kinds[x.name], x, options) for x in spec.inputs if x.name in kinds
+        }
         self.custom = _custom_network(options.network) if ":" in options.network else None
         hidden = max((_HIDDEN_AFTER[x] for x in kinds.values()), default=options.default_hidden)
         activation = "relu" if kinds else options.activation.replace("-", "_")
@@ -75,9 +88,17 @@ class Torso(keras.Model):
         sizes = hidden if options.hidden is None else options.hidden
         self.hidden = [dense(options, units, math.sqrt(2)) for units in sizes]
         self._layer_norm = options.layer_norm
+        self.norms = [
+            keras.layers.BatchNormalization() for _ in range(batch_norm * (len(sizes) + 1))
+        ]
 
-    def call(self, inputs: dict[str, tf.Tensor], actions: tf.Tensor | None = None) -> tf.Tensor:
-        """`actions`, for a critic that scores them, join just before the dense layers."""
+    def call(
+        self, inputs: dict[str, tf.Tensor], actions: tf.Tensor | None = None, by_batch: bool = False
+    ) -> tf.Tensor:
+        """`actions`, for a critic that scores them, join just before the dense layers.
+
+        With `by_batch`, batch normalisation uses this batch's statistics, and remembers them.
+        """
         if self.custom is not None:
             parts = [self.custom(next(iter(inputs.values())) if len(inputs) == 1 else inputs)]
         else:
@@ -87,8 +108,12 @@ class Torso(keras.Model):
             ]
         parts += [] if actions is None else [actions]
         features = tf.concat([flatten(part) for part in parts], axis=1)
-        for layer in self.hidden:
+        if self.norms:
+            features = self.norms[0](features, training=by_batch)
+        for index, layer in enumerate(self.hidden, start=1):
             features = layer(features)
+            if self.norms:
+                features = self.norms[index](features, training=by_batch)
             if self._layer_norm:
                 features = keras.ops.layer_normalization(features, epsilon=1e-5)
             features = self._activation(features)

@@ -34,7 +34,8 @@ class Media:
         self._board = board
         self._policy = policy
         self._config = config
-        self._can_render = True
+        # The animation needs an environment of its own, in this process.
+        self._can_render = not (config.env.single_instance or config.run.env_processes)
         now = time.perf_counter()
         self._due = {"snapshots": now, "animation": now + 0.5 / _SHARE_OF_TIME}
 

@@ -7,12 +7,16 @@ from collections import defaultdict
 from pathlib import Path
 
 from tfrl.experience.rollout import Rollout
+from tfrl.measures import MOST_MEASURES, SUCCESS, means
 
 
 class Interval:
     """What has happened since the last logged point."""
 
-    def __init__(self) -> None:
+    def __init__(self, measured: set[str]) -> None:
+        """`measured` are the keys of `info` that the run logs. It grows, up to a bound."""
+        self._measured = measured
+        self._measures: dict[str, list[float]] = defaultdict(list)
         self._started = time.perf_counter()
         self._steps = 0
         self._returns: list[float] = []
@@ -23,6 +27,10 @@ class Interval:
         self._steps += rollout.steps
         self._returns += rollout.episode_returns.tolist()
         self._lengths += rollout.episode_lengths.tolist()
+        for key, values in rollout.episode_info.items():
+            if key in self._measured or key == SUCCESS or len(self._measured) < MOST_MEASURES:
+                self._measured.add(key)
+                self._measures[key] += values.tolist()
         self.note(metrics)
 
     def note(self, metrics: dict[str, float]) -> None:
@@ -36,6 +44,9 @@ class Interval:
             point["episodes/return_min"] = min(self._returns)
             point["episodes/return_max"] = max(self._returns)
             point["episodes/length_mean"] = sum(self._lengths) / len(self._lengths)
+        point |= {f"info/{key}": mean for key, mean in means(self._measures).items()}
+        if f"info/{SUCCESS}" in point:
+            point["episodes/success_rate"] = point[f"info/{SUCCESS}"]
         if self._steps:
             point["speed/steps_per_second"] = self._steps / (time.perf_counter() - self._started)
         return point

@@ -12,7 +12,8 @@ from tfrl.runs.progress import Counters
 
 class Recorder:
     def __init__(self, run: RunDirectory, config: Config, learner: Built, step: int) -> None:
-        self.interval = Interval()
+        self._measured: set[str] = set()
+        self.interval = Interval(self._measured)
         self._rollout: Rollout | None = None
         self._lines = JsonLines(run.metrics, step)
         self._board = TensorBoard(run.path, step)
@@ -28,7 +29,7 @@ class Recorder:
     def write(self, counters: Counters, seconds: float, final: bool = False) -> None:
         """Log one point for all that was added since the last."""
         point = self.interval.summary()
-        self.interval = Interval()
+        self.interval = Interval(self._measured)
         if not point:
             return
         if counters.mean_return is not None:

@@ -16,7 +16,7 @@ from tfrl.core import EnvSpec
 from tfrl.errors import InputError, check_format
 from tfrl.files import STAGING_PREFIX, atomically, write_text
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 _LIBRARIES = ("tfrl", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
 
 

@@ -11,9 +11,10 @@ import grpc
 import numpy as np
 from grpc import StatusCode
 
-from tfrl.core import EnvSpec
+from tfrl.core import Observations
 from tfrl.errors import InputError, RunError
 from tfrl.exporting.description import Description, describe_inputs
+from tfrl.policies import SignaturePolicy
 from tfrl.wire import messages, tensors
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ _PASSING = (
 )
 
 
-class Client:
+class Client(SignaturePolicy):
     """Connects, waits until the model is ready, and learns its environment from it.
 
     `timeout` is the deadline of one request. `wait` is how long to keep trying, at the start and
@@ -67,6 +68,7 @@ class Client:
         except BaseException:
             self.close()
             raise
+        self.spec = self._description.env_spec
 
     @property
     def description(self) -> Description:
@@ -74,21 +76,13 @@ class Client:
         return self._description
 
     @property
-    def spec(self) -> EnvSpec:
-        return self._description.env_spec
-
-    @property
     def version(self) -> int:
         """The version that answered last."""
         return self._version
 
-    def act(self, observations: Any, *, sample: bool = False) -> np.ndarray:
-        """One action for each observation of the batch, in one request."""
-        return self._persistently(lambda: self._ask(observations, sample, ["action"]))["action"]
-
-    def predict(self, observations: Any) -> dict[str, np.ndarray]:
-        """The greedy `action`, with the agent's `logits`, `q_values` or `value`."""
-        return self._persistently(lambda: self._ask(observations, False, []))
+    def answer(self, inputs: Observations, sample: bool, wanted: list[str]) -> Observations:
+        """One request for the whole batch."""
+        return self._persistently(lambda: self._ask(inputs, sample, wanted))
 
     def latency_ms(self) -> dict[str, float]:
         """`p50` and `p99` of the answered requests, encoding and decoding included."""

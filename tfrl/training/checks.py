@@ -12,7 +12,7 @@ from tfrl.config.config import Config, user_code
 from tfrl.config.options import Tag
 from tfrl.core import EnvSpec
 from tfrl.envs.build import build_envs
-from tfrl.errors import InputError, require
+from tfrl.errors import InputError, flag, require
 from tfrl.evaluation.video import check_video, check_window
 from tfrl.exporting.versions import check_export_folder
 from tfrl.runs.directory import RunDirectory
@@ -20,8 +20,8 @@ from tfrl.runs.directory import RunDirectory
 log = logging.getLogger(__name__)
 
 
-def check_run(config: Config) -> EnvSpec:
-    """Return the environment's spec, if the run can start."""
+def check_run(config: Config, stored: EnvSpec | None = None) -> EnvSpec:
+    """Return the environment's spec, laid out as a `stored` network's, if the run can start."""
     run = config.run
     runtime.require_tensorflow()
     if run.video_every:
@@ -29,18 +29,25 @@ def check_run(config: Config) -> EnvSpec:
     if run.watch_every:
         check_window()
     watched = bool(run.video_every or run.watch_every)
+    _check_single_instance(config)
     with closing(build_envs(config.env, 1, render=watched)) as envs:
         if watched:
             envs.reset(np.zeros(1, np.int64))
             envs.render()
-    config.options.check(envs.spec)
-    _check_memory(config, envs.spec)
+    spec = envs.spec.laid_out_as(stored) if stored else envs.spec
+    config.options.check(spec)
+    _check_stepping(config, spec)
+    # A preset for any pictures ends returns at lost lives wherever there are lives.
+    if config.is_chosen("end_at_life_loss") and "lives" not in spec.capabilities:
+        raise InputError("--end-at-life-loss needs an Atari id. Use --no-end-at-life-loss.")
+    _check_memory(config, spec)
     if run.publish_to:
         check_export_folder(Path(run.publish_to))
 
     named = user_code(config.to_values(), config.tagged(Tag.USER_CODE))
     unnamed = [name for name in named if not names.is_importable(name)]
-    if unnamed and (run.workers or run.ray or run.store):
+    in_children = run.env_processes and {config.env_id, *config.env.wrappers} & {*unnamed}
+    if in_children or (unnamed and (run.workers or run.ray or run.store)):
         raise InputError(f"Other processes cannot import {unnamed[0]}. Move it into a module.")
     if unnamed:
         log.warning("%s is not in a module, so only this program can load the run.", unnamed[0])
@@ -49,7 +56,7 @@ def check_run(config: Config) -> EnvSpec:
     if run.store:
         require("pymongo", "--store", "mongo")
         require("lz4", "--store", "mongo")
-    return envs.spec
+    return spec
 
 
 def check_same_spaces(run: RunDirectory, config: Config, spec: EnvSpec) -> None:
@@ -57,6 +64,31 @@ def check_same_spaces(run: RunDirectory, config: Config, spec: EnvSpec) -> None:
         raise InputError(
             f"{run.path} was trained on {run.spec.summary()}, but {config.env_id} has "
             f"{spec.summary()}. Use the same environment and --frames."
+        )
+
+
+def _check_single_instance(config: Config) -> None:
+    if not config.env.single_instance:
+        return
+    values = config.run.model_dump()
+    others = ["overlap", "workers", "ray", "store", "video_every", "watch_every"]
+    clashes = [flag(name) for name in others if values[name]]
+    if clashes or config.options.num_envs > 1:
+        raise InputError(
+            f"--single-instance leaves no environment for {(clashes or ['--num-envs'])[0]}. "
+            "Drop one of the two."
+        )
+
+
+def _check_stepping(config: Config, spec: EnvSpec) -> None:
+    if config.run.env_processes and spec.capabilities & {"threads", "vector"}:
+        raise InputError(
+            f"{config.env_id} steps its own batch, so --env-processes gains nothing. Leave it out."
+        )
+    if "vector" in spec.capabilities and config.options.whole_episodes:
+        raise InputError(
+            f"{config.agent} learns from whole episodes here, and the vector environment "
+            f"{config.env_id} cannot pause. Use ppo, or name a factory of single environments."
         )
 
 

@@ -13,6 +13,7 @@ from tfrl.envs.batch import EnvBatch
 from tfrl.envs.build import build_envs
 from tfrl.evaluation.episodes import DEFAULT_GAMES, evaluate_policy, play_episodes
 from tfrl.evaluation.video import WindowClosed
+from tfrl.experience.collector import Collector
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
 
@@ -30,6 +31,8 @@ class Evaluator:
         self._learner = learner
         self._should_stop = should_stop
         self._envs: EnvBatch | None = None
+        self.borrowed: Collector | None = None
+        """With --single-instance: whose environment to play in."""
         self._best_path = run.checkpoints / checkpoints.BEST
         best = checkpoints.read(self._best_path) if self._best_path.exists() else None
         self.best_score: float | None = best.info["score"] if best else None
@@ -38,27 +41,43 @@ class Evaluator:
     def evaluate(self, step: int) -> dict[str, float]:
         """Play the same seeds each time, so that scores compare. Empty if interrupted."""
         config, episodes = self._config, self._config.run.eval_episodes
-        if self._envs is None:
-            threads = config.run.threads or runtime.cpu_count()
-            games = min(episodes, DEFAULT_GAMES)
-            self._envs = build_envs(config.env, games, pausable=True, threads=threads)
+        if self._envs is None and not self.borrowed:
+            threads, processes = config.run.threads or runtime.cpu_count(), config.run.env_processes
+            # No more to a process than training has, in case the simulator allows no more.
+            games = min(episodes, config.options.num_envs if processes else DEFAULT_GAMES)
+            self._envs = build_envs(
+                config.env, games, pausable=True, threads=threads, processes=processes
+            )
+        envs = self.borrowed.envs if self.borrowed else self._envs
+        assert envs is not None
         result = play_episodes(
-            self._learner.policy, self._envs, config.env_id, episodes, config.seed,
+            self._learner.policy, envs, config.env_id, episodes, config.seed,
             should_stop=self._should_stop,
         )  # fmt: skip
+        if self.borrowed:
+            self.borrowed.restart()
         if len(result.returns) < episodes:
             return {}
         if result.cut:
             log.warning("Evaluation cut %d of %d episodes that did not end.", result.cut, episodes)
-        if self.best_score is None or result.mean_return >= self.best_score:
-            self._keep(step, result.mean_return)
-        return {
+        scores = {
             "eval/return_mean": result.mean_return,
             "eval/return_min": min(result.returns),
             "eval/return_max": max(result.returns),
             "eval/length_mean": sum(result.lengths) / episodes,
             "eval/episodes_cut": result.cut,
+            **{f"eval/info/{key}": mean for key, mean in result.info.items()},
+            **({} if result.success_rate is None else {"eval/success_rate": result.success_rate}),
         }
+        score = scores.get(config.run.best_tag)
+        if score is None:
+            log.warning(
+                "No evaluated episode ended with the --best-metric %s, so no best is kept. Their "
+                "info has: %s.", config.run.best_metric, ", ".join(result.info) or "no numbers",
+            )  # fmt: skip
+        elif self.best_score is None or not config.run.is_better(self.best_score, score):
+            self._keep(step, score)
+        return scores
 
     def show(self, step: int, record: bool, watch: bool) -> None:
         with suppress(WindowClosed):

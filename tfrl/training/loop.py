@@ -8,17 +8,18 @@ from tfrl.errors import RunError
 from tfrl.experience.rollout import Rollout
 from tfrl.experience.source import Source
 from tfrl.runs.progress import Counters
+from tfrl.training.budget import Budget
 
 if TYPE_CHECKING:
     from tfrl.agents.protocol import Agent
 
 
 def updates(
-    agent: "Agent", source: Source, counters: Counters, total_steps: int, stop_at: float | None
+    agent: "Agent", source: Source, counters: Counters, budget: Budget
 ) -> Iterator[tuple[Rollout | None, dict[str, float]]]:
     """Collect and learn until the run is done. Yields None while the source has nothing."""
-    while counters.step < total_steps and not counters.has_reached(stop_at):
-        rollout = source.collect(agent.request(counters.step, total_steps))
+    while not budget.is_spent:
+        rollout = source.collect(agent.request(counters.step, budget.total_steps))
         if rollout is None:
             yield None, {}
             continue

@@ -6,12 +6,12 @@ from typing import Any
 
 from tfrl.assembly import Built
 from tfrl.config.config import Config
-from tfrl.config.options import Tag, flag, tagged
+from tfrl.config.options import Tag, tagged
 from tfrl.config.reading import canonical_keys
 from tfrl.config.resolve import store_from_environment
 from tfrl.config.run import RunOptions
 from tfrl.core import EnvSpec
-from tfrl.errors import InputError, suggest
+from tfrl.errors import InputError, flag, suggest
 from tfrl.files import user_path
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
@@ -32,6 +32,9 @@ def resumed_config(run: RunDirectory, changes: dict[str, Any]) -> Config:
     if changes.get("publish_to") not in (None, "none"):
         changes["publish_to"] = str(user_path(changes["publish_to"]).absolute())
     values = run.read_values()
+    for new, old in (("steps", "minutes"), ("minutes", "steps")):
+        if new in changes and values.get(new, "none") == "none":
+            values[old] = "none"  # Or the budget that is spent already would end the run at once.
     if values.get("store", "none") != "none":
         values["store"] = store_from_environment(values["store"])
     return Config.from_values(values | changes)
@@ -39,10 +42,17 @@ def resumed_config(run: RunDirectory, changes: dict[str, Any]) -> Config:
 
 def check_new_total(run: RunDirectory, config: Config, step: int) -> None:
     total = config.run.steps
-    if total < step and total < run.read_config().run.steps:
+    if total is not None and total < min(step, run.read_config().run.steps or step):
         raise InputError(
             f"--steps is the new total, and this run is already at {step:,}. Ask for more."
         )
+
+
+def stored_spec(config: Config, existing: RunDirectory | None) -> EnvSpec | None:
+    """The spec of the run whose network this one goes on with, if any."""
+    if existing is None and config.run.init_from:
+        existing = RunDirectory(Path(config.run.init_from))
+    return existing.spec if existing else None
 
 
 def load_state(

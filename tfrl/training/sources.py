@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from tfrl import seeds
 from tfrl.assembly import Built, Lane, build_agent, collector_of, start_lane
 from tfrl.config.config import Config
-from tfrl.core import EnvSpec
+from tfrl.core import EnvSpec, Goals
+from tfrl.envs.build import make_env
+from tfrl.envs.goals import goals_of
 from tfrl.experience.source import LocalSource, OverlappedSource, Source
 
 PendingLanes = Sequence[Callable[[], Lane]]
@@ -50,6 +53,16 @@ def open_source(
     copy = build_agent(config, spec)
     collectors = [collector_of(lane(), copy) for lane in lanes]
     return OverlappedSource(collectors, _weight_copier(learner, copy))
+
+
+def open_goals(config: Config, spec: EnvSpec, stack: ExitStack) -> Goals | None:
+    """With --hindsight the learner computes rewards itself, wherever experience is collected."""
+    if not getattr(config.options, "hindsight", 0):
+        return None
+    env = make_env(config.env)
+    # Where there can be only one, its functions of goals must work after it is closed.
+    env.close() if config.env.single_instance else stack.callback(env.close)
+    return goals_of(config.env_id, env, spec)
 
 
 def _weight_copier(source: Built, target: Built) -> Callable[[], Any]:

@@ -1,27 +1,30 @@
 """A run in motion: it consumes the loop to evaluate, log, save and stop."""
 
 import logging
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 from tfrl import seeds
 from tfrl.assembly import build_agent
 from tfrl.config.config import Config
-from tfrl.config.options import flag
 from tfrl.core import EnvSpec
+from tfrl.envs.process_batch import ProcessDied
+from tfrl.errors import flag
+from tfrl.experience.source import LocalSource
 from tfrl.reporting.metrics import Speedometer
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
 from tfrl.runs.progress import Counters, Progress
 from tfrl.training import restoring
+from tfrl.training.budget import Budget
 from tfrl.training.checks import check_run, check_same_spaces, check_store
 from tfrl.training.evaluator import Evaluator
 from tfrl.training.interrupts import Interrupts
 from tfrl.training.loop import updates
-from tfrl.training.sources import begin_lanes, open_source
+from tfrl.training.sources import begin_lanes, open_goals, open_source
 
 log = logging.getLogger(__name__)
 
@@ -35,22 +38,28 @@ class Trainer:
         stack.enter_context(seeds.own_globals(config.seed))
         if existing:
             stack.callback(existing.lock().release)
-        spec, saved = check_run(config), None
+        spec, saved = check_run(config, restoring.stored_spec(config, existing)), None
+        goals = open_goals(config, spec, stack)
         if existing:
             check_same_spaces(existing, config, spec)
             saved = checkpoints.latest(existing.checkpoints)
             restoring.check_new_total(existing, config, saved.step if saved else 0)
         self._counters = Counters.from_json(saved.info) if saved else Counters()
+        seconds = saved.info["seconds"] if saved else 0
+        self._budget = Budget(config.run, self._counters, seconds)
         step, run_id = self._counters.step, existing.id if existing else uuid.uuid4().hex
         check_store(config, run_id)
         seeds.seed_globals(seeds.generator(config.seed, seeds.Purpose.GLOBALS, step))
         self.finished = False
         # A run can be interrupted after its last update and before its last evaluation.
         self._is_concluded = bool(saved and saved.info["concluded"])
-        is_over = self._is_done() and self._is_concluded
+        is_over = self._budget.is_spent and self._is_concluded
         lanes = () if is_over else begin_lanes(config, spec, step)
         self._learner = build_agent(config, spec)
         restoring.load_state(self._learner, config, spec, saved)
+        for part in self._learner.agent.state().values() if goals else ():
+            if hasattr(part, "use_goals"):
+                part.use_goals(goals)
         self._source = None
         if not is_over:
             self._source = source = open_source(config, spec, self._learner, run_id, step, lanes)
@@ -63,16 +72,19 @@ class Trainer:
         else:
             stack.callback(run.lock().release)
         _announce(config, spec, path, step, resumed=bool(existing))
+        log.info("The policy: %s.", self._learner.agent.policy.outline)
 
         from tfrl.reporting.recorder import Recorder  # It imports TensorFlow, now configured.
 
         self._recorder = stack.enter_context(closing(Recorder(run, config, self._learner, step)))
         evaluator = Evaluator(run, config, self._learner, lambda: interrupts.requested)
         self._evaluator = stack.enter_context(closing(evaluator))
+        if config.env.single_instance and isinstance(self._source, LocalSource):
+            evaluator.borrowed = self._source.collector
         self._metrics: dict[str, float] = {}
         self._last_steps, self._is_first_update = 0, True
         self._speed = Speedometer()
-        self._started = time.perf_counter() - (saved.info["seconds"] if saved else 0)
+        self._budget.start_clock(seconds)
         if not saved:
             self._save()
 
@@ -81,11 +93,11 @@ class Trainer:
         return Progress(
             run_dir=self._run.path,
             steps=counters.step,
-            total_steps=self._config.run.steps,
+            total_steps=self._budget.total_steps,
             episodes=counters.episodes,
             mean_return=counters.mean_return,
             eval_return=self._metrics.get("eval/return_mean"),
-            seconds=self._seconds(),
+            seconds=self._budget.seconds,
             steps_per_second=self._speed.steps_per_second,
             metrics=self._metrics,
         )
@@ -95,9 +107,8 @@ class Trainer:
         if self._source is None:
             return
         options, counters = self._config.run, self._counters
-        log_every = options.log_every or min(10_000, max(1, options.steps // 100))
-        loop = updates(self._learner.agent, self._source, counters, options.steps, options.stop_at)
-        while not self.interrupts.requested and (update := next(loop, None)):
+        loop = updates(self._learner.agent, self._source, counters, self._budget)
+        while not self.interrupts.requested and (update := self._next(loop)):
             rollout, metrics = update
             if rollout is None:
                 continue
@@ -113,10 +124,11 @@ class Trainer:
             self._speed.tick(rollout.steps, self._learner.compiler.traces)
             # Before logging, so that a step gets one point even if `finish` comes next.
             yield self.progress()
-            if self._is_done() or self.interrupts.requested:
+            if self._budget.is_spent or self.interrupts.requested:
                 return
-            if any(map(self._crossed, (log_every, options.eval_every, options.checkpoint_every))):
-                self._recorder.write(counters, self._seconds())
+            periods = self._log_every(), options.eval_every, options.checkpoint_every
+            if any(map(self._crossed, periods)):
+                self._recorder.write(counters, self._budget.seconds)
             if self._crossed(options.checkpoint_every):
                 self._save()
 
@@ -131,9 +143,17 @@ class Trainer:
             if self._is_concluded and score is not None:
                 self._recorder.interval.note({"final/score": score})
         if not was_concluded:
-            self._recorder.write(self._counters, self._seconds(), self._is_concluded)
+            self._recorder.write(self._counters, self._budget.seconds, self._is_concluded)
             self._save()
         self.finished = not self.interrupts.requested
+
+    def _next(self, loop: Iterator[Any]) -> Any:
+        try:
+            return next(loop, None)
+        except ProcessDied:
+            self._recorder.write(self._counters, self._budget.seconds)
+            self._save()
+            raise
 
     def _warn_of_unused_options(self) -> None:
         self._is_first_update, unused = False, set(self._learner.unread)
@@ -151,7 +171,7 @@ class Trainer:
                 scores = self._evaluator.evaluate(self._counters.step)
         except Exception:
             # What was learned is sound, whatever went wrong in playing or publishing it.
-            self._recorder.write(self._counters, self._seconds())
+            self._recorder.write(self._counters, self._budget.seconds)
             self._save()
             raise
         self._recorder.interval.note(scores)
@@ -162,19 +182,22 @@ class Trainer:
         if not options.save_replay:
             parts.pop("replay", None)
         info = self._counters.to_json() | {"concluded": self._is_concluded}
-        info |= {"seconds": self._seconds(), "random_state": self._learner.rng.bit_generator.state}
+        info |= {
+            "seconds": self._budget.seconds,
+            "random_state": self._learner.rng.bit_generator.state,
+        }
         checkpoints.save(self._run.checkpoints, parts, info, options.keep_checkpoints)
 
-    def _is_done(self) -> bool:
+    def _log_every(self) -> int:
         options = self._config.run
-        return self._counters.step >= options.steps or self._counters.has_reached(options.stop_at)
+        total = self._budget.total_steps
+        # A total that follows the clock wavers, so it is rounded.
+        total = 2 ** total.bit_length() if options.minutes else total
+        return options.log_every or min(10_000, max(1, total // 100))
 
     def _crossed(self, every: int) -> bool:
         """Whether the last update passed a multiple of `every`."""
         return bool(every) and self._counters.step % every < self._last_steps
-
-    def _seconds(self) -> float:
-        return time.perf_counter() - self._started
 
 
 def _announce(config: Config, spec: EnvSpec, path: Path, step: int, resumed: bool) -> None:

@@ -81,7 +81,9 @@ def test_the_button_changes_nothing_until_the_ball_is_returned():
 def test_a_step_is_four_frames_on_every_id(env, sticky):
     envs = build_envs(EnvConfig(env), 1)
     play(envs, 0)
-    frames = [envs._emulators[0].step(np.zeros(1, int))[4]["frame_number"][0] for _ in range(101)]
+    frames = [
+        envs._envs._emulators[0].step(np.zeros(1, int))[4]["frame_number"][0] for _ in range(101)
+    ]
     assert frames[-1] - frames[0] == 400
     assert (envs.spec.frame_skip, envs.spec.sticky_actions) == (4, sticky)
 

@@ -9,7 +9,14 @@ import tensorflow as tf
 from tfrl.agents import losses
 from tfrl.agents.a2c.config import Options
 from tfrl.agents.entropy import EntropyWeight
-from tfrl.agents.on_policy import AdvantageEstimator, ChunkedUpdate, Samples, critic_kind
+from tfrl.agents.on_policy import (
+    AdvantageEstimator,
+    ChunkedUpdate,
+    Samples,
+    actor_critic,
+    in_windows,
+    window_of,
+)
 from tfrl.agents.returns import standardized
 from tfrl.agents.schedules import scheduled
 from tfrl.agents.shaping import Shaping
@@ -17,7 +24,6 @@ from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Metrics, averaged
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
-from tfrl.networks.actor_critic import ActorCritic
 from tfrl.networks.optimizer import Optimizer
 
 
@@ -26,9 +32,7 @@ class Agent:
         self, spec: EnvSpec, options: Options, rng: np.random.Generator, compiler: Compiler
     ) -> None:
         self.options = options
-        self.policy = ActorCritic(
-            spec, options, critic_kind(options, spec), options.initial_log_std
-        )
+        self.policy = actor_critic(spec, options)
         self._rng = rng
         self._shaping = Shaping(options)
         self._entropy_weight = EntropyWeight(options)
@@ -84,6 +88,7 @@ class Agent:
         entropy = distribution.entropy()
         bonus = self._entropy_weight.value * entropy
         total = policy_loss + self.options.value_weight * value_loss - bonus
+        total += self.policy.actions.penalty(parameters)
         return total, {
             "losses/total": total,
             "losses/policy": policy_loss,
@@ -100,4 +105,7 @@ class Agent:
         batches = math.ceil(count / (self.options.batch_size or count))
         if batches == 1:
             return [samples]
-        return list(map(samples.rows, np.array_split(self._rng.permutation(count), batches)))
+        window = window_of(self.options)
+        firsts = self._rng.permutation(np.arange(0, count, window))
+        parts = np.array_split(firsts, min(batches, len(firsts)))
+        return [samples.rows(in_windows(part, window, count)) for part in parts]

@@ -29,6 +29,9 @@ class Options(shared.AgentOptions):
     normalize_advantages: shared.NormalizeAdvantages = False
     shared_network: shared.SharedNetwork = None
     initial_log_std: shared.InitialLogStd = 0.0
+    squash: shared.Squash = False
+    memory: shared.Memory = 0
+    memory_window: shared.MemoryWindow = 32
     chunk_size: shared.ChunkSize = 1024
 
     @property

@@ -1,4 +1,4 @@
-"""Deep Q-learning (Mnih et al., 2015), with double, dueling and n-step variants."""
+"""Deep Q-learning (Mnih et al., 2015), with double, dueling, n-step and quantile variants."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from tfrl.compiling.loops import Metrics, repeat
 from tfrl.core import EnvSpec
 from tfrl.experience.replay import Transitions
 from tfrl.experience.rollout import Request, Rollout
+from tfrl.networks.heads import largest
 from tfrl.networks.optimizer import Optimizer, move_towards
 
 
@@ -28,7 +29,10 @@ class Agent:
         self.target(self.policy.encoder(self.policy.blank_observations()))
         self.target.set_weights(self.policy.network.get_weights())
         self._optimizer = Optimizer(options, self.policy.trainable_variables)
-        self._learner = ReplayLearner(spec, options, rng)
+        priorities = options.priority_exponent, options.priority_correction
+        self._learner = ReplayLearner(
+            spec, options, rng, priorities if options.prioritized else None
+        )
         self._update = compiler.update(self._run_burst)
 
     def request(self, step: int, total_steps: int) -> Request:
@@ -41,7 +45,7 @@ class Agent:
 
     def learn(self, rollout: Rollout) -> Metrics:
         self.policy.encoder.observe(rollout.observations, rollout.mask)
-        metrics = self._learner.learn(rollout, lambda batches: self._update(batches, self._rate))
+        metrics = self._learner.learn(rollout, lambda *batches: self._update(batches, self._rate))
         return metrics | {"schedule/epsilon": self._epsilon, "schedule/learning_rate": self._rate}
 
     def state(self) -> dict[str, Any]:
@@ -49,33 +53,42 @@ class Agent:
         return {**networks, "optimizer": self._optimizer, **self._learner.state()}
 
     def targets(self, batch: Transitions) -> tf.Tensor:
+        """[B], or with quantiles [B, quantiles]."""
         following = self.policy.encoder(batch.next_observations)
-        next_q = self.target(following)
+        next_scores = self.target(following)
         # Double Q-learning (van Hasselt et al., 2016): one network picks, the other scores.
-        picker = self.policy.network(following) if self.options.double else next_q
-        next_values = _pick(next_q, tf.argmax(picker, axis=1, output_type=tf.int32))
-        return losses.bootstrapped(batch.rewards, batch.discounts, next_values)
+        picker = self.policy.network(following) if self.options.double else next_scores
+        best = largest(self.policy.q_values(picker, batch.next_observations))
+        return losses.bootstrapped(batch.rewards, batch.discounts, _pick(next_scores, best))
 
-    def loss(self, batch: Transitions, targets: tf.Tensor) -> tuple[tf.Tensor, Metrics]:
-        q_values = self.policy(batch.observations)
-        chosen = _pick(q_values, self.policy.actions.to_combination(batch.actions))
-        error = losses.huber_error if self.options.loss == "huber" else losses.squared_error
-        loss = tf.reduce_mean(error(chosen, targets))
+    def loss(
+        self, batch: Transitions, targets: tf.Tensor, weights: Any = 1.0
+    ) -> tuple[tf.Tensor, Metrics]:
+        scores = self.policy.network(self.policy.encoder(batch.observations))
+        chosen = _pick(scores, self.policy.actions.to_combination(batch.actions))
+        if self.options.quantiles:
+            each = errors = losses.quantile_error(chosen, targets)
+        else:
+            error = losses.huber_error if self.options.loss == "huber" else losses.squared_error
+            each, errors = error(chosen, targets), tf.abs(chosen - targets)
+        loss = tf.reduce_mean(weights * each)
         return loss, {
             "losses/total": loss,
             "losses/value": loss,
             "value/q_mean": tf.reduce_mean(chosen),
-            "value/q_max": tf.reduce_max(q_values),
+            "value/q_max": tf.reduce_max(self.policy.q_values(scores, batch.observations)),
+            **({"errors": errors} if self.options.prioritized else {}),
         }
 
-    def _run_burst(self, batches: Transitions, rate: tf.Tensor) -> Metrics:
+    def _run_burst(self, batches: tuple[Transitions, tf.Tensor], rate: tf.Tensor) -> Metrics:
         self._optimizer.set_rate(rate)
-        return repeat(self._step, batches)
+        keep = "errors" if self.options.prioritized else None
+        return repeat(lambda each: self._step(*each), batches, keep=keep)
 
-    def _step(self, batch: Transitions) -> Metrics:
+    def _step(self, batch: Transitions, weights: tf.Tensor) -> Metrics:
         targets = self.targets(batch)
         with tf.GradientTape() as tape:
-            loss, metrics = self.loss(batch, targets)
+            loss, metrics = self.loss(batch, targets, weights)
         norm = self._optimizer.minimize(tape, loss)
 
         def move_target() -> None:
@@ -90,4 +103,5 @@ class Agent:
 
 
 def _pick(table: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_sum(table * tf.one_hot(columns, table.shape[1]), axis=1)
+    chosen = tf.one_hot(columns, table.shape[1])
+    return tf.reduce_sum(table * (chosen[..., None] if len(table.shape) == 3 else chosen), axis=1)

@@ -1,11 +1,13 @@
 """DQN's options."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
 
 from tfrl.agents.replay_options import ReplayOptions
 from tfrl.config import agent as shared
-from tfrl.config.options import Fraction, PositiveCount, Tag, option
+from tfrl.config.options import Count, Fraction, PositiveCount, Tag, option
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError
 
@@ -33,16 +35,29 @@ class Options(ReplayOptions):
     dueling: bool = option(
         False, "Separate heads for the state's value and the advantages.", Tag.NETWORK
     )
+    quantiles: Annotated[Count, Field(le=1000)] = option(
+        0,
+        "Learn this many quantiles of the return, with their own loss; 0: only its mean.",
+        Tag.NETWORK,
+    )
+    prioritized: bool = option(False, "Replay a transition more often, the larger its last error.")
+    priority_exponent: Fraction = option(0.5, "How much the error counts; 0 is uniform.")
+    priority_correction: Fraction = option(0.5, "How far the loss makes up for that; 1 is wholly.")
     epsilon_start: Fraction = option(1.0, "Share of uniformly random actions at first.")
     epsilon_end: Fraction = option(0.05, "That share once it has finished falling.")
     epsilon_fraction: Fraction = option(0.2, "The part of the run over which it falls.")
 
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.quantiles == 1:
+            raise ValueError("One quantile is a median, not a value. Use --quantiles 2 or more.")
+        return self
+
     def check(self, spec: EnvSpec) -> None:
         super().check(spec)
         if spec.action.kind != "discrete":
-            raise InputError(
-                "dqn needs discrete actions, and these are continuous: use sac or ppo."
-            )
+            kind = "continuous: use sac or ppo" if spec.action.kind == "box" else "mixed: use ppo"
+            raise InputError(f"dqn needs discrete actions, and these are {kind}.")
         if (count := math.prod(spec.action.choices())) > MOST_ACTIONS:
             raise InputError(
                 f"dqn scores every combination of actions, and {count:,} is more than its "

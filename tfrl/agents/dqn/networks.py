@@ -5,7 +5,8 @@ import tensorflow as tf
 
 from tfrl.agents.dqn.config import Options
 from tfrl.core import EnvSpec
-from tfrl.networks.heads import CategoricalHead, largest
+from tfrl.leaf import MASK
+from tfrl.networks.heads import CategoricalHead, largest, only_legal
 from tfrl.networks.policy import PolicyModel, Tensors
 from tfrl.networks.torso import Torso, dense
 
@@ -14,16 +15,21 @@ class QNetwork(keras.Model):
     def __init__(self, spec: EnvSpec, options: Options, actions: int) -> None:
         super().__init__()
         self.torso = Torso(spec, options)
-        self.action_head = dense(options, actions)
-        self.value_head = dense(options, 1) if options.dueling else None
+        self._shape = [-1, actions, options.quantiles] if options.quantiles else None
+        self.action_head = dense(options, actions * (options.quantiles or 1))
+        self.value_head = dense(options, options.quantiles or 1) if options.dueling else None
 
     def call(self, inputs: Tensors) -> tf.Tensor:
+        """[B, actions], or with quantiles [B, actions, quantiles]."""
         features = self.torso(inputs)
         scores = self.action_head(features)
+        scores = tf.reshape(scores, self._shape) if self._shape else scores
         if self.value_head is None:
             return scores
         # Wang et al., 2016, equation 9.
-        return self.value_head(features) + scores - tf.reduce_mean(scores, axis=1, keepdims=True)
+        values = self.value_head(features)
+        values = tf.expand_dims(values, 1) if self._shape else values
+        return values + scores - tf.reduce_mean(scores, axis=1, keepdims=True)
 
 
 class QPolicy(PolicyModel):
@@ -37,7 +43,14 @@ class QPolicy(PolicyModel):
         self.create_weights()
 
     def call(self, observations: Tensors) -> tf.Tensor:
-        return self.network(self.encoder(observations))
+        return self.q_values(self.network(self.encoder(observations)), observations)
+
+    def q_values(self, scores: tf.Tensor, observations: Tensors) -> tf.Tensor:
+        """[B, actions], from a network's outputs. An illegal action's is lower than any other."""
+        means = tf.reduce_mean(scores, axis=2) if len(scores.shape) == 3 else scores
+        if MASK not in observations:
+            return means
+        return only_legal(means, self.actions.legal_combinations(observations[MASK]))
 
     def greedy(self, observations: Tensors) -> Tensors:
         q_values = self(observations)
@@ -56,7 +69,14 @@ class QPolicy(PolicyModel):
         count = self.actions.combinations
         best = largest(self(observations))
         coin, pick = tf.unstack(noise, 2, axis=1)
-        random = tf.clip_by_value(tf.cast(pick * count, tf.int32), 0, count - 1)
+        if MASK in observations:
+            legal = tf.cast(self.actions.legal_combinations(observations[MASK]), tf.float32)
+            count = tf.reduce_sum(legal, axis=1)
+            # The action that has so many legal ones before it.
+            before = tf.expand_dims(tf.minimum(pick * count, count - 1), 1)
+            random = tf.reduce_sum(tf.cast(tf.cumsum(legal, axis=1) <= before, tf.int32), axis=1)
+        else:
+            random = tf.clip_by_value(tf.cast(pick * count, tf.int32), 0, count - 1)
         chosen = tf.where(coin < epsilon, random, best)
         probability = epsilon / count + tf.where(tf.equal(chosen, best), 1.0 - epsilon, 0.0)
         actions = self.actions.from_combination(chosen)

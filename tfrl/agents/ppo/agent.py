@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfrl.agents import losses
 from tfrl.agents.entropy import EntropyWeight
-from tfrl.agents.on_policy import AdvantageEstimator, Samples, critic_kind
+from tfrl.agents.on_policy import AdvantageEstimator, Samples, actor_critic, in_windows, window_of
 from tfrl.agents.ppo.config import Options
 from tfrl.agents.schedules import annealed, scheduled
 from tfrl.agents.shaping import Shaping
@@ -16,7 +16,6 @@ from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Metrics, repeat, take_rows
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
-from tfrl.networks.actor_critic import ActorCritic
 from tfrl.networks.optimizer import Optimizer
 
 
@@ -25,13 +24,7 @@ class Agent:
         self, spec: EnvSpec, options: Options, rng: np.random.Generator, compiler: Compiler
     ) -> None:
         self.options = options
-        self.policy = ActorCritic(
-            spec,
-            options,
-            critic_kind(options, spec),
-            options.initial_log_std,
-            mixes_uniform=options.explores_uniformly,
-        )
+        self.policy = actor_critic(spec, options, options.explores_uniformly)
         self._rng = rng
         self._optimizer = Optimizer(options, self.policy.trainable_variables)
         self._shaping = Shaping(options)
@@ -53,7 +46,10 @@ class Agent:
 
     def learn(self, rollout: Rollout) -> Metrics:
         samples, metrics = self._estimate(rollout)
-        metrics |= self._update(samples, self._minibatches(rollout.steps), self._rate, self._clip)
+        count, slots = rollout.steps, rollout.mask.size
+        if count < slots:  # Some steps only restarted an environment, and shapes must not change.
+            samples = samples.rows(np.arange(slots) % count)
+        metrics |= self._update(samples, self._minibatches(count, slots), self._rate, self._clip)
         # Afterwards, so that acting and learning saw the same statistics.
         self.policy.encoder.observe(rollout.observations, rollout.mask)
         metrics |= self._entropy_weight.metrics
@@ -79,6 +75,7 @@ class Agent:
         value_loss = tf.reduce_mean(losses.squared_error(values, batch.returns))
         entropy = tf.reduce_mean(distribution.entropy())
         total = policy_loss + self.options.value_weight * value_loss
+        total += tf.reduce_mean(self.policy.actions.penalty(parameters))
         if self.options.entropy_weight:
             total -= self._entropy_weight.value * entropy
         return total, {
@@ -90,13 +87,16 @@ class Agent:
             "policy/clip_fraction": tf.reduce_mean(tf.cast(tf.abs(ratios - 1) > clip, tf.float32)),
         }
 
-    def _minibatches(self, count: int) -> np.ndarray:
+    def _minibatches(self, count: int, slots: int) -> np.ndarray:
         """Shuffled row numbers, [updates, batch]. To even out the sizes, a few rows repeat."""
-        batches = math.ceil(count / self.options.batch_size)
-        size = math.ceil(count / batches)
-        rows = np.tile(np.arange(count, dtype=np.int32), (self.options.epochs, 1))
-        shuffled = self._rng.permuted(rows, axis=1)
-        return shuffled[:, np.arange(batches * size) % count].reshape(-1, size)
+        window = window_of(self.options)
+        windows = math.ceil(slots / window)
+        batches = math.ceil(windows / (self.options.batch_size // window))
+        size = math.ceil(windows / batches)
+        firsts = np.tile(np.arange(0, count, window, dtype=np.int32), (self.options.epochs, 1))
+        shuffled = self._rng.permuted(firsts, axis=1)
+        evened = shuffled[:, np.arange(batches * size) % firsts.shape[1]].reshape(-1, size)
+        return in_windows(evened, window, count)
 
     def _run_epochs(
         self, samples: Samples, minibatches: tf.Tensor, rate: tf.Tensor, clip: tf.Tensor

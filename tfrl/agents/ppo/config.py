@@ -24,6 +24,9 @@ class Options(shared.AgentOptions):
     normalize_advantages: shared.NormalizeAdvantages = True
     shared_network: shared.SharedNetwork = None
     initial_log_std: shared.InitialLogStd = 0.0
+    squash: shared.Squash = False
+    memory: shared.Memory = 0
+    memory_window: shared.MemoryWindow = 32
     epsilon_start: Fraction = option(0.0, "Share of uniformly random actions at first.")
     epsilon_end: Fraction = option(0.0, "That share once it has finished falling.")
     epsilon_fraction: Fraction = option(1.0, "The part of the run over which it falls.")

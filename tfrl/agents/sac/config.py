@@ -6,9 +6,8 @@ from pydantic import model_validator
 
 from tfrl.agents.replay_options import ReplayOptions
 from tfrl.config import agent as shared
-from tfrl.config.options import NonNegative, option
+from tfrl.config.options import NonNegative, Sizes, Tag, option
 from tfrl.core import EnvSpec
-from tfrl.errors import InputError
 
 
 class Options(ReplayOptions):
@@ -23,18 +22,24 @@ class Options(ReplayOptions):
     temperature: NonNegative = option(1.0, "Weight of the entropy: its first value, if learned.")
     learn_temperature: bool = option(True, "Tune the temperature to reach --target-entropy.")
     target_entropy: float | None = option(None, "By default, minus the number of action values.")
+    actor_every: shared.ActorEvery = 1
+    critic_hidden: Sizes | None = option(
+        None, "The critics' dense layers. By default, --hidden.", Tag.NETWORK
+    )
+    batch_norm: bool = option(
+        False, "Batch-normalised critics, and no target critics (CrossQ).", Tag.NETWORK
+    )
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.learn_temperature and not self.temperature:
             raise ValueError("A learned --temperature cannot be 0. Add --no-learn-temperature.")
+        if self.batch_norm and self.tau != type(self).model_fields["tau"].default:
+            raise ValueError("With --batch-norm there is no target for --tau to move. Drop one.")
+        if self.batch_norm and self.batch_size < 2:
+            raise ValueError("--batch-norm needs a --batch-size of 2 or more.")
         return self
 
     def check(self, spec: EnvSpec) -> None:
         super().check(spec)
-        if spec.action.kind != "box":
-            raise InputError(
-                "sac needs continuous actions, and these are discrete: use ppo or dqn."
-            )
-        if not spec.action.is_bounded:
-            raise InputError("sac needs finite action bounds, and these are infinite: use ppo.")
+        self.require_bounded_box("sac", spec)

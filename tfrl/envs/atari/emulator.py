@@ -1,18 +1,22 @@
 """Atari games on ALE's native vector emulator. One step is always four frames."""
 
-from collections.abc import Mapping
+import inspect
+import math
 from typing import Any
 
 import ale_py
 import numpy as np
+from ale_py.env import AtariEnv
 
-from tfrl.core import EnvConfig, EnvSpec, Leaf, Observations
-from tfrl.envs.atari.frames import FRAME_STYLES
+from tfrl.core import EnvConfig, EnvSpec, Observations
+from tfrl.envs.atari.frames import PONG_STYLES, frames_for
 from tfrl.envs.atari.pong.screen import FULL_SCREEN
 from tfrl.envs.batch import Step
 from tfrl.errors import InputError, RunError, suggest
+from tfrl.leaf import Leaf
 
 FRAME_SKIP = 4
+_USUAL_FRAME_LIMIT = 108_000
 _SETTINGS: dict[str, Any] = {
     "repeat_action_probability": (0, 1),
     "full_action_space": (False, True),
@@ -29,21 +33,24 @@ class AtariBatch:
     def __init__(
         self,
         config: EnvConfig,
-        registered: Mapping[str, Any],
+        registration: Any,
         size: int,
         pausable: bool,
         render: bool,
         threads: int,
     ) -> None:
-        _check(config, registered["game"])
+        registered = _arguments(registration)
+        _check(config, registered)
         self.size = size
         self.can_pause = pausable or size == 1
         self._threads = min(threads, size)
-        self._frames = FRAME_STYLES[config.frames](size)
-        limit = config.max_episode_steps or registered["max_num_frames_per_episode"] // FRAME_SKIP
+        self._frames = frames_for(config, size)
+        self.usual_stack = self._frames.stack
+        limit = config.max_episode_steps or registered["limit"]
         settings = {
             "game": registered["game"],
             "repeat_action_probability": registered["repeat_action_probability"],
+            "full_action_space": registered["full_action_space"],
             "max_num_frames_per_episode": limit * FRAME_SKIP,
             "frameskip": FRAME_SKIP,
             "stack_num": 1,
@@ -73,9 +80,18 @@ class AtariBatch:
         self._screens = np.zeros((size, *first.single_observation_space.shape[1:]), np.uint8)
         self._lives = np.zeros(size, np.int64)
         self.spec = EnvSpec(
-            [Leaf("observation", "box", self._frames.shape, "uint8", [0], [255])],
+            [
+                Leaf(
+                    "observation",
+                    "box",
+                    self._frames.shape,
+                    "uint8",
+                    [0],
+                    [255],
+                    axes=self._frames.axes,
+                )
+            ],
             Leaf("action", "discrete", [], "int64", [0], [len(self._actions) - 1]),
-            frame_stack=self._frames.stack,
             time_limit=limit,
             frame_skip=FRAME_SKIP,
             sticky_actions=float(settings["repeat_action_probability"]),
@@ -135,14 +151,37 @@ class AtariBatch:
         self._emulators, self._twin = {}, None
 
 
-def _check(config: EnvConfig, game: str) -> None:
-    if config.frames not in FRAME_STYLES:
+def _arguments(registration: Any) -> dict[str, Any]:
+    """What a registration asks of `AtariEnv`, with that class's defaults for the rest."""
+    parameters = inspect.signature(AtariEnv).parameters
+    given = {name: x.default for name, x in parameters.items()} | registration.kwargs
+    frames = given["max_num_frames_per_episode"] or _USUAL_FRAME_LIMIT
+    own = registration.max_episode_steps or math.inf
+    # The registration counts steps of its own frame skip.
+    given["limit"] = max(1, int(min(frames, own * np.mean(given["frameskip"]))) // FRAME_SKIP)
+    unknown = given["obs_type"] == "ram" or given["continuous"] or registration.additional_wrappers
+    if unknown or given["mode"] or given["difficulty"] or given.get("sound_obs"):
+        raise InputError(
+            f"{registration.id} asks for RAM, sound, continuous actions, a mode, a difficulty or "
+            "wrappers, which the native emulator lacks. Name a factory (module:function) that "
+            "builds it with gymnasium.make."
+        )
+    return given
+
+
+def _check(config: EnvConfig, registered: dict[str, Any]) -> None:
+    if config.frames not in ("standard", *PONG_STYLES):
         raise InputError(f"Unknown Atari frames '{config.frames}'. Upgrade tfrl.")
-    if config.frames != "standard" and (game != "pong" or config.args.get("full_action_space")):
+    if config.frames != "standard" and (
+        registered["game"] != "pong" or (registered | config.args)["full_action_space"]
+    ):
         raise InputError(
             f"--frames {config.frames} is only for Pong with its own actions. "
             "Use --frames standard."
         )
+    if config.action_mask or (config.frames != "standard" and config.grey is False):
+        wanted = "action masks" if config.action_mask else f"colour with --frames {config.frames}"
+        raise InputError(f"Atari games have no {wanted}. Leave that option out.")
     if config.wrappers:
         raise InputError(
             "Atari ids run on a native emulator that takes no wrappers. To wrap a game, name a "

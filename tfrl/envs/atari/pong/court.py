@@ -26,6 +26,7 @@ class Court:
 
     emulator_settings = screen.HALF_SCREEN
     shape = [21, 12, 6]
+    axes = "hwc"
     stack = 1
 
     def __init__(self, games: int, actions: tuple[int, ...] = screen.STAY_UP_DOWN) -> None:

@@ -60,6 +60,7 @@ class Motion:
 
     emulator_settings = screen.HALF_SCREEN
     shape = [_ROWS, 22, _CHANNELS]
+    axes = "hwc"
     stack = 1
 
     def __init__(self, games: int, actions: tuple[int, ...]) -> None:

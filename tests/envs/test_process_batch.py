@@ -1,0 +1,61 @@
+import os
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+from support import TFRL, arrays_of, flags, points_of, running, same_arrays, small, wait_for
+
+import tfrl
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "options"),
+    [("reinforce", "tasks:Forbidding", {"action_mask": True}), ("ppo", "tasks:Mixed", {})],
+)
+def test_results_equal_those_of_one_process(agent, env, options):
+    options = small(agent, steps=100, num_envs=3, eval_every=100, frame_stack=2, **options)
+    here, there = (tfrl.train(agent, env, env_processes=n, **options) for n in (0, 2))
+    assert same_arrays(arrays_of(here), arrays_of(there))
+    assert here.eval_return == there.eval_return
+    assert not psutil.Process().children()
+
+
+def test_a_child_s_exception_arrives_with_its_traceback(cli):
+    done = cli("train", "ppo", "toy_envs:Faulty", *flags(small("ppo", env_processes=1)))
+    assert done.status == 1
+    assert "toy_envs.py" in done.err and "the toy broke" in done.err.splitlines()[-1]
+
+
+def test_a_child_that_dies_stops_the_run_with_a_checkpoint(cli):
+    done = cli(
+        "train", "ppo", "tasks:Crashing", *flags(small("ppo", env_processes=2, run_dir="run"))
+    )
+    assert (done.status, "died with status 7" in done.err) == (1, True)
+    assert Path("run/checkpoints/step-000000000064.npz").exists()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize(("name", "seconds"), [("SIGINT", 0.001), ("SIGKILL", 1000)])
+def test_no_child_outlives_its_parent(name, seconds):
+    Path("seen").mkdir()
+    options = flags(
+        small("ppo", steps=10**6, env_processes=2, run_dir="run", env_arg="folder=seen")
+    )
+    command = [*TFRL, "train", "ppo", "toy_envs:Slow", *options, "--env-arg", f"seconds={seconds}"]
+    with running(command, "log", start_new_session=True) as process:
+        wait_for(lambda: len(os.listdir("seen")) == 2)
+        children = psutil.Process(process.pid).children()
+        os.killpg(process.pid, getattr(signal, name))
+        assert process.wait(60) == (130 if name == "SIGINT" else -9)
+    wait_for(lambda: not [x for x in children if x.is_running() and x.status() != "zombie"], 30)
+
+
+@pytest.mark.parametrize("remedy", [{"single_instance": True}, {"env_processes": 2, "num_envs": 2}])
+def test_a_simulator_that_allows_one_instance_trains_with_evaluation(cli, remedy):
+    options = small("ppo", steps=64, eval_every=32, eval_episodes=3, media=True, num_envs=1)
+    failed = cli("train", "ppo", "tasks:OnlyOne", *flags(options))
+    assert "--single-instance" in failed.err and "--env-processes" in failed.err
+    run = tfrl.train("ppo", "tasks:OnlyOne", **options | remedy)
+    assert [x["eval/return_mean"] for x in points_of(run) if "eval/return_mean" in x] == [5, 5]
+    assert {x["episodes/length_mean"] for x in points_of(run)} == {5}

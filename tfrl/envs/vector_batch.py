@@ -1,0 +1,132 @@
+"""A ready-made Gymnasium `VectorEnv` as a batch, in whichever mode it restarts its episodes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from tfrl.core import Actions, EnvConfig, Observations
+from tfrl.envs.batch import Step
+from tfrl.envs.returned import Returned, blamed_on
+from tfrl.envs.spaces import spec_of
+from tfrl.leaf import MASK, nested
+from tfrl.measures import measures_of
+
+
+class VectorBatch:
+    can_pause = False
+
+    def __init__(self, config: EnvConfig, env: VectorEnv) -> None:
+        self._name, self._env, self._has_mask = config.id, env, config.action_mask
+        self.size = env.num_envs
+        spec = spec_of(env.single_observation_space, env.single_action_space, config)
+        self.spec = replace(spec, capabilities=frozenset({"vector"}))
+        self.frames_per_second = env.metadata.get("render_fps") or 30
+        self._returned = Returned(self._name, self.spec)
+        # The attribute first: instances of one class can share, and overwrite, their metadata.
+        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._restarting = np.zeros(self.size, bool)
+
+    def reset(self, seeds: np.ndarray) -> Observations:
+        self._restarting = np.zeros(self.size, bool)
+        with blamed_on(self._name):
+            return self._leaves(*self._returned.reset(self._env.reset(seed=int(seeds[0]))))
+
+    def step(self, actions: Actions, active: np.ndarray | None = None) -> Step:
+        """Every environment steps, `active` or not."""
+        returned, is_late = self._returned, self._mode is AutoresetMode.NEXT_STEP
+        with blamed_on(self._name):
+            given = nested(self.spec.actions, actions) if self.spec.action_parts else actions
+            observation, *numbers, info = returned.step(self._env.step(given))
+            names = ("reward", "terminated", "truncated")
+            rewards, *flags = (
+                returned.scalars(x, name, self.size) for x, name in zip(numbers, names, strict=True)
+            )
+            returned.require_finite(rewards, "reward")
+            restarted = self._restarting
+            terminated, truncated = (flag.astype(bool) & ~restarted for flag in flags)
+            ended = terminated | truncated
+            observations = self._leaves(observation, info, ended)
+            last, measures = {}, {}
+            for index in np.flatnonzero(ended).tolist():
+                last[index] = self._last_observation(index, observations, info)
+                final = (
+                    info.get("final_info", {}) if self._mode is AutoresetMode.SAME_STEP else info
+                )
+                measures[index] = measures_of(_row(final, index))
+            if self._mode is AutoresetMode.DISABLED and ended.any():
+                first = self._leaves(
+                    *returned.reset(self._env.reset(options={"reset_mask": ended})), ~ended
+                )
+                for name, values in observations.items():
+                    values[ended] = first[name][ended]
+        self._restarting = ended & is_late
+        return Step(
+            observations, rewards * ~restarted, terminated, truncated, last, None, measures,
+            restarted if is_late else None,
+        )  # fmt: skip
+
+    def render(self) -> np.ndarray:
+        with blamed_on(self._name):
+            pictures: Any = self._env.render()
+            return self._returned.picture(None if pictures is None else pictures[0])
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _leaves(
+        self, observation: Any, info: Mapping[str, Any], ended: Any = False
+    ) -> Observations:
+        batch = (self.size,)
+        leaves = {
+            leaf.name: np.array(self._returned.part(leaf, observation, batch), leaf.dtype)
+            for leaf in self.spec.inputs
+        }
+        if self._has_mask:
+            mask, env = info.get(MASK), self._env
+            if mask is None and hasattr(env, "action_masks"):
+                mask = env.action_masks()
+            elif mask is None and hasattr(env.unwrapped, "call"):
+                mask = env.unwrapped.call("action_masks")
+            leaves[MASK] = self._returned.mask(
+                mask if mask is None else np.stack(mask), batch
+            ).copy()
+        self._returned.check(leaves, ended)
+        return leaves
+
+    def _last_observation(
+        self, index: int, current: Observations, info: Mapping[str, Any]
+    ) -> Observations:
+        if self._mode is not AutoresetMode.SAME_STEP:
+            return {name: values[index].copy() for name, values in current.items()}
+        if "final_obs" not in info:
+            raise self._returned.fault("no info['final_obs'], which same-step autoreset must give.")
+        final = info["final_obs"]
+        final = _row(final, index) if isinstance(final, Mapping) else final[index]
+        last = {
+            x.name: np.array(self._returned.part(x, final), x.dtype)[None] for x in self.spec.inputs
+        }
+        if self._has_mask:
+            mask = _row(info.get("final_info", {}), index).get(MASK)
+            last[MASK] = (
+                np.ones_like(current[MASK][:1])
+                if mask is None
+                else self._returned.mask(mask)[None].copy()
+            )
+        self._returned.check(last, ended=True)
+        return {name: values[0] for name, values in last.items()}
+
+
+def _row(info: Any, index: int) -> dict[str, Any]:
+    """One environment's part of a batched `info`, in which `_key` says who has `key`."""
+    if not isinstance(info, Mapping):
+        return dict(info[index] or {})
+    return {
+        key: values[index]
+        for key, values in info.items()
+        if isinstance(values, np.ndarray) and values.ndim and len(values) > index
+        if f"_{key}" not in info or info[f"_{key}"][index]
+    }
