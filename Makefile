@@ -6,13 +6,31 @@ CONDA := $(firstword $(shell command -v micromamba) $(shell command -v conda))
 # uv is several times faster than pip. Without bytecode, TensorFlow's first import is very slow.
 INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode -c constraints.txt
 
-.PHONY: demo test lint docs wire
+QUICK := tests/agents/test_losses.py tests/agents/test_returns.py tests/cli/test_bad_input.py \
+	tests/comparing tests/config tests/envs/test_returned.py tests/envs/atari tests/experience/test_replay.py \
+	tests/test_core.py tests/wire
+
+.PHONY: demo test quick platforms lowest lint docs wire
 
 demo: $(VENV)/installed
 	$(BIN)/tfrl demo $(if $(SEED),--seed $(SEED))
 
-test: $(VENV)/installed-dev .tools/installed
+test: $(VENV)/installed-dev .tools/installed .tools/web/installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+quick: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(QUICK)
+
+# Both distributions resolve, from wheels alone, wherever the README says that they install.
+platforms: $(VENV)/installed-dev
+	$(BIN)/python .ci/platforms.py
+
+# The quick tests, with the lowest version that pyproject.toml allows of each dependency.
+lowest: | $(VENV)/created
+	$(BIN)/python -m uv venv --quiet --clear .venv-lowest
+	$(BIN)/python -m uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct --only-binary :all: -r pyproject.toml
+	$(BIN)/python -m uv pip install --quiet --python .venv-lowest hypothesis pytest pytest-xdist -e .
+	.venv-lowest/$(notdir $(BIN))/python -m pytest -n 2 --dist loadfile $(QUICK)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -44,5 +62,15 @@ ifeq ($(CONDA),)
 	@echo "No micromamba or conda: tests that need mongod, actionlint or docker-compose on the PATH will skip."
 else
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.tools --override-channels -c conda-forge mongodb actionlint docker-compose
+	touch $@
+endif
+
+.tools/web/installed: examples/web/package.json | .tools/installed
+ifeq ($(shell command -v npm),)
+	@echo "No npm: the test of the JavaScript caller will skip."
+else
+	mkdir -p .tools/web
+	cp examples/web/package.json .tools/web
+	npm install --silent --no-package-lock --ignore-scripts --prefix .tools/web
 	touch $@
 endif

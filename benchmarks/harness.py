@@ -47,7 +47,7 @@ def running(command, **settings):
 
 
 def points_of(run):
-    return RunDirectory(Path(run)).read_metrics()
+    return list(RunDirectory(Path(run)).read_metrics())
 
 
 def steady_speed(run, after):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tfrl.cli.parser import COMMANDS, OPTION_GROUPS, describe_default, placeholder
+from tfrl.cli.parser import COMMANDS, describe_default, placeholder
 from tfrl.config.catalogue import builtin_agents, options_class
 from tfrl.errors import flag
 
@@ -16,7 +16,7 @@ file, `num_envs=8` in Python. Flags outrank `--config FILE`, which outranks `--p
 outranks these defaults. With no preset named, the one tuned for the agent and the environment is
 used; `--preset none` turns that off. `none` unsets an optional value, and `--no-NAME` a switch.
 
-`tfrl resume` takes the options under "Run", except `--seed` and `--init-from`.
+`tfrl resume` cannot change the seed, what the run started from, or what picks its best checkpoint.
 
 With `--json`, standard output is one JSON object. The exit status is 0 when done, 2 when the input
 was wrong, 1 when the work failed and 130 when interrupted.
@@ -49,11 +49,14 @@ def agent_table():
 
 def reference():
     parts = [INTRODUCTION]
-    for command, groups in OPTION_GROUPS.items():
-        if command == "resume":
-            continue
-        parts.append(f"## tfrl {command}\n\n{COMMANDS[command]}\n")
-        for group in groups:
+    seen = set()
+    for command, known in COMMANDS.items():
+        parts.append(f"## tfrl {command}\n\n{known.summary}\n")
+        for group in known.groups:
+            if group in seen:
+                parts.append(f'It also takes the options under "{group.__doc__}" above.\n')
+                continue
+            seen.add(group)
             fields = group.model_fields.items()
             rows = [[name_of(name, x), x.description, describe_default(x)] for name, x in fields]
             parts.append(table([group.__doc__, "Meaning", "Default"], rows))

@@ -30,7 +30,7 @@ services:
   # It has no password, so it publishes no port: only these containers reach it.
   mongo:
     profiles: [distributed]
-    image: mongo:8.0
+    image: mongo:7.0 # 8.0 does not start on Linux 6.19 to 7.0.13.
     volumes: ["store:/data/db"]
     healthcheck:
       test: ["CMD", "mongosh", "--quiet", "--eval", "db.runCommand('ping')"]

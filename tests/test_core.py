@@ -30,7 +30,9 @@ def test_a_cast_that_would_change_a_value_is_refused(value):
 
 
 def described(export):
-    return json.loads(tfrl.load(export)._model.run("describe", describe_inputs())["description"][0])
+    return json.loads(
+        tfrl.load(export).saved_model.run("describe", describe_inputs())["description"][0]
+    )
 
 
 @pytest.mark.parametrize("name", ["ppo-dict", "dqn-frames"])

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import tomllib
+from itertools import chain
 
 import yaml
 from google.protobuf import text_format
@@ -69,7 +70,10 @@ def test_the_client_s_requirements_are_among_the_full_package_s():
         for x in (".", "serving")
     )
     extras = [name for names in client["optional-dependencies"].values() for name in names]
-    assert {*client["dependencies"], *extras} < set(full["dependencies"])
+    assert {*client["dependencies"], *extras} < {
+        *full["dependencies"],
+        *chain(*full["optional-dependencies"].values()),
+    }
 
 
 def test_the_shipped_model_is_small():

@@ -240,3 +240,24 @@ class NearTheBound(Toy):
     def outcome(self, action):
         error = action[0] - 0.7 - 0.2 * self.sign
         return self.np_random.normal(0, 0.3) - error**2, True, False
+
+
+class Offsets(Toy):
+    """Small changes in numbers so large that float32 cannot hold their mean."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+    observation_space = spaces.Dict({
+        "level": spaces.Box(1e6, 1e6 + 0.25, (1,)),
+        "stamp": spaces.Box(1_700_000_000, 1_700_000_009, (1,), np.int64),
+    })  # fmt: skip
+
+    def observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample()
+
+
+class Vast(Toy):
+    def __init__(self, choices=2, depth=0):
+        self.observation_space = spaces.Discrete(choices)
+        for _ in range(depth):
+            self.observation_space = spaces.Tuple([self.observation_space])

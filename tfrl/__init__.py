@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfrl.api import evaluate, export, load, resume, train
+    from tfrl.api import compare, evaluate, export, load, record, resume, sweep, train
     from tfrl.errors import InputError, RunError
     from tfrl.evaluation.episodes import Evaluation
     from tfrl.policies import Player, Policy
@@ -26,10 +26,13 @@ __all__ = [
     "Progress",
     "RunError",
     "Training",
+    "compare",
     "evaluate",
     "export",
     "load",
+    "record",
     "resume",
+    "sweep",
     "train",
 ]
 

@@ -2,119 +2,154 @@
 
 import logging
 import os
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tfrl import names, runtime, seeds
-from tfrl.config.commands import EpisodeOptions
-from tfrl.config.config import Config
+from tfrl import names, runtime
+from tfrl.config import commands
 from tfrl.config.options import validate_only
-from tfrl.core import EnvConfig
-from tfrl.errors import InputError
+from tfrl.errors import InputError, require
 from tfrl.evaluation import playing
 from tfrl.evaluation.episodes import Evaluation
-from tfrl.exporting.versions import versions_in
+from tfrl.exporting import portable
+from tfrl.exporting.versions import add_version, check_export_folder
 from tfrl.files import user_path
+from tfrl.opening import Choice, open_policy
 from tfrl.runs.progress import Progress
 from tfrl.training.lifecycle import Training
 
 if TYPE_CHECKING:
-    from tfrl.exporting.loading import SavedPolicy
-    from tfrl.networks.policy import LivePolicy
+    from tfrl.policies import SignaturePolicy
 
 log = logging.getLogger(__name__)
 Location = str | os.PathLike[str]
-Choice = str | int | None
 
 
-def train(agent: Any = None, env: Any = None, **options: Any) -> Progress:
-    """Train to the end. `env` is an id, a `module:Id`, or a function that makes one environment."""
-    return _to_the_end(Training(agent, env, **options))
+def train(agent: Any = None, env: Any = None, **options: Any) -> Any:
+    """Train to the end, and return the last `Progress`; with `seeds`, a list of one for each.
+
+    `env` is an id, a `module:Id`, or a function that makes one environment.
+    """
+    if "seeds" not in options:
+        return Training(agent, env, **options).to_the_end()
+    runtime.require_tensorflow()
+    from tfrl.sweeping.seeds import train_seeds
+
+    return train_seeds(options | {"agent": agent, "env": env})[1]
 
 
 def resume(run: Location, **changes: Any) -> Progress:
-    """Continue a run to its end, or to a new total of `steps`."""
-    return _to_the_end(Training.resume(run, **changes))
+    """Continue a run to its end, or to a new total of `steps` or `minutes`."""
+    return Training.resume(run, **changes).to_the_end()
+
+
+def sweep(agent: Any = None, env: Any = None, **options: Any) -> dict[str, Any]:
+    """Search for good options. Returns the `trials`, the `leaders` and the `best` of those."""
+    runtime.require_tensorflow()
+    require("optuna", "A sweep", "sweep")
+    from tfrl.sweeping.search import Search
+
+    return Search(options | {"agent": agent, "env": env}).run()
+
+
+def compare(*runs: Location, **options: Any) -> dict[str, Any]:
+    """Compare runs, or folders of them. Returns their `groups`, and the `pairs` of those."""
+    runtime.require_tensorflow()
+    from tfrl.comparing import report
+
+    listed = [each for x in runs for each in (x if isinstance(x, list | tuple) else [x])]
+    checked = validate_only(commands.CompareOptions, {"plot": None} | _as_text(options))
+    return report.compare(list(map(user_path, listed)), checked)
 
 
 def load(
     path: Location, *, seed: int | None = None, checkpoint: Choice = None
-) -> "LivePolicy | SavedPolicy":
+) -> "SignaturePolicy":
     """The policy of an export, or of a run at its "best" or "latest" checkpoint, or at a step.
 
     It has `act(observations, sample=False)` and `predict(observations)`, both for batches.
     """
-    return _load(user_path(path), seed, checkpoint)[0]
+    policy: SignaturePolicy = open_policy(user_path(path), seed, checkpoint)[0]
+    return policy
 
 
-def evaluate(path: Location, *, checkpoint: Choice = None, **options: Any) -> Evaluation:
-    """Play episodes with the policy of a run or an export."""
-    if options.get("env") is not None:
-        options["env"] = names.name_of(options["env"])
-    if options.get("video") is not None:
-        options["video"] = os.fspath(options["video"])
-    checked = playing.ready(validate_only(EpisodeOptions, options))
-    policy, env = _load(user_path(path), checked.seed, checkpoint)
-    return playing.play(policy, policy.spec, env, checked)
+def evaluate(path: Any, *, checkpoint: Choice = None, **options: Any) -> Evaluation:
+    """Play episodes with a run, an export, or a function from one observation to one action."""
+    checked = playing.ready(validate_only(commands.EpisodeOptions, _as_text(options)))
+    return playing.play(*_player(path, checked, checkpoint), checked)
 
 
-def export(run: Location, to: Location, *, checkpoint: Choice = None) -> Path:
-    """Write a run's policy as the next version in the folder `to`, and return its path."""
-    policy, config, step = _restore(user_path(run), None, checkpoint)
-    from tfrl.exporting.saved_model import export_policy
+def record(
+    policy: Any, to: Location, *, checkpoint: Choice = None, **options: Any
+) -> dict[str, Any]:
+    """Play as `evaluate` does, into a Minari data set. Returns its `path` and its totals."""
+    for module in ("minari", "h5py"):
+        require(module, "Recording", "minari")
+    from tfrl.demonstrations.minari_files import recording
 
-    return export_policy(policy, config.agent, config.env, step, user_path(to))
+    checked = playing.ready(validate_only(commands.EpisodeOptions, _as_text(options)))
+    with recording(user_path(to)) as recorder:
+        result = playing.play(*_player(policy, checked, checkpoint), checked, recorder)
+    totals = {"episodes": len(result.returns), "steps": sum(result.lengths)}
+    return {"path": str(user_path(to)), **result.to_json(), **totals}
 
 
-def _to_the_end(training: Training) -> Progress:
-    with training:
-        for _ in training:
-            pass
-    return training.progress
+def export(run: Location, to: Location, *, checkpoint: Choice = None, **options: Any) -> Path:
+    """Write a policy as the next version in the folder `to`, and return its path.
 
-
-def _load(
-    path: Path, seed: int | None, choice: Choice
-) -> "tuple[LivePolicy | SavedPolicy, EnvConfig]":
+    With `format="onnx"` or `"litert"` that is one file, and `run` may be a SavedModel too.
+    """
+    folder, checked = user_path(to), validate_only(commands.ExportOptions, options)
+    by_suffix = {suffix: kind for kind, suffix in portable.SUFFIXES.items()}.get(
+        folder.suffix.lower()
+    )
+    kind = checked.format or (by_suffix if not folder.is_dir() else None) or "savedmodel"
     runtime.require_tensorflow()
-    if (path / "run.json").exists():
-        live, config, _ = _restore(path, seed, choice)
-        return live, config.env
-    versions = [path, *versions_in(path).values()]
-    complete = [version for version in versions if (version / "saved_model.pb").exists()]
-    if not complete:
-        raise InputError(
-            f"{path} is not a run (it has no run.json) and not an export (no saved_model.pb). "
-            "Name a folder that `tfrl train` or `tfrl export` made."
+    if kind != "savedmodel":
+        require("tf2onnx" if kind == "onnx" else "ai_edge_litert", f"The {kind} format", kind)
+        portable.require_runtime(kind)
+    if kind == by_suffix and folder.exists() and not checked.force:
+        raise InputError(f"{folder} exists. Name a folder, for the next number; or add --force.")
+    policy, description = open_policy(user_path(run), None, checkpoint)
+    if isinstance(policy, portable.PortablePolicy):
+        raise InputError(f"{run} cannot be converted again. Export from its run or SavedModel.")
+    from tfrl.exporting import converting, loading, releases, saved_model
+
+    if kind == "savedmodel":
+        check_export_folder(folder)
+        if not checked.force:
+            releases.require_same_spaces(releases.live_version(folder), policy.spec, "add --force")
+    with ExitStack() as stack:
+        is_saved = isinstance(policy, loading.SavedPolicy)
+        source = (
+            policy.path if is_saved else stack.enter_context(saved_model.saved(policy, description))
         )
-    if choice is not None:
-        raise InputError(f"--checkpoint is for runs, and {path} is an export. Leave it out.")
-    runtime.start_tensorflow()
-    from tfrl.exporting.loading import SavedPolicy
-
-    saved = SavedPolicy(complete[-1], np.random.default_rng(seeds.sampling_seed(seed)))
-    return saved, saved.description.env_config
-
-
-class _Restored(NamedTuple):
-    policy: "LivePolicy"
-    config: Config
-    step: int
+        if kind == "savedmodel":
+            path = add_version(source, folder)
+        else:
+            path = converting.convert(loading.SavedPolicy(source), policy, kind, folder)
+    if steps := description.env_config.outside_the_model:
+        log.info(
+            "The model does not include %s. `tfrl play` rebuilds that; other callers must do it "
+            "themselves.", ", ".join(steps),
+        )  # fmt: skip
+    return path
 
 
-def _restore(path: Path, seed: int | None, choice: Choice) -> _Restored:
-    runtime.require_tensorflow()
-    from tfrl.assembly import build_agent
-    from tfrl.runs import checkpoints
-    from tfrl.runs.directory import RunDirectory
+def _as_text(options: dict[str, Any]) -> dict[str, Any]:
+    named = {"env": names.name_of(options["env"])} if options.get("env") is not None else {}
+    return {
+        k: os.fspath(x) if isinstance(x, os.PathLike) else x for k, x in options.items()
+    } | named
 
-    run = RunDirectory(path)
-    config = run.read_config().on_cpu()
-    checkpoint = checkpoints.chosen(run.checkpoints, choice, lambda name: name == "policy")
-    if choice is None and checkpoint.path.name == checkpoints.BEST and not config.run.eval_every:
-        log.warning("The run went on without evaluation. For its last weights: --checkpoint latest")
-    built = build_agent(config, run.spec, sampling_seed=seeds.sampling_seed(seed))
-    checkpoint.restore({"policy": built.agent.policy})
-    return _Restored(built.policy, config, checkpoint.step)
+
+def _player(
+    source: Any, options: commands.EpisodeOptions, checkpoint: Choice
+) -> tuple[Any, Any, Any]:
+    """The policy, its spec, and the environment that it was made for."""
+    is_name = isinstance(source, str) and names.is_name(source) and not os.path.exists(source)
+    if is_name or callable(source):
+        return playing.function_player(names.resolve(source) if is_name else source, options)
+    policy, description = open_policy(user_path(source), options.seed, checkpoint)
+    return policy, policy.spec, description.env_config

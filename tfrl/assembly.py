@@ -74,6 +74,8 @@ def build_agent(config: Config, spec: EnvSpec, sampling_seed: int | None = None)
     options, unread = watched(config.options) if ":" in config.agent else (config.options, set())
     with seeds.own_globals(config.seed, seeds.Purpose.WEIGHTS):
         agent = agent_class(config.agent)(spec, options, rng, compiler)
+    if ":" in config.agent + config.options.network:
+        agent.policy.require_known_variables()
     playing = np.random.default_rng(sampling_seed)
     return Built(agent, LivePolicy(agent.policy, compiler, playing), rng, compiler, unread)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfrl.errors import InputError, flag
 from tfrl.leaf import MASK, MEMORY, Leaf, by_name
+from tfrl.literals import is_literal
 from tfrl.stored import from_json, later_field, to_json, unstored_field
 
 Observations = dict[str, np.ndarray]
@@ -41,6 +42,19 @@ class EnvConfig:
     action_mask: bool = later_field(False)
     single_instance: bool = later_field(False)
 
+    @property
+    def has_literals(self) -> bool:
+        """Whether an argument is in Python's notation, which format 1's readers would misread."""
+        return any(map(is_literal, self.args.values())) or "(" in "".join(self.wrappers)
+
+    @property
+    def outside_the_model(self) -> list[str]:
+        """What is done to observations or actions that an export does not hold."""
+        steps = [f"the wrapper {name}" for name in self.wrappers]
+        return steps + [
+            flag(x) for x in ("picture_size", "grey", "frame_stack") if getattr(self, x)
+        ]
+
 
 @dataclass(frozen=True)
 class EnvSpec:
@@ -58,7 +72,8 @@ class EnvSpec:
     capabilities: frozenset[str] = unstored_field(frozenset())
     """What live environments can do. "lives": report a lost life. "threads": step without the GIL.
     "goals": compute the reward of any goal. "masks": offer masks that were not asked for, as seen
-    at a reset. "vector": step as a user's own batch, which cannot pause.
+    at a reset. "vector": step as a user's own batch, which cannot pause. "statistics": scale by
+    running statistics of their own.
     """
 
     @cached_property

@@ -35,7 +35,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def require(module: str, purpose: str, extra: str | None) -> None:
     """Refuse early when an optional dependency is missing."""
     if importlib.util.find_spec(module) is None:
-        package = {"pygame": "pygame-ce"}.get(module, module.lower())
+        package = {"pygame": "pygame-ce"}.get(module, module.lower().replace("_", "-"))
         remedy = f"Install the '{extra}' extra, or run" if extra else "Run"
         raise InputError(f"{purpose} needs the package {package}. {remedy}: pip install {package}")
 

@@ -2,9 +2,10 @@
 
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 STAGING_PREFIX = ".partial-"
@@ -17,12 +18,21 @@ def atomically(target: Path) -> Iterator[Path]:
     try:
         yield staging
         flush_to_disk(staging)
-        os.replace(staging, target)
+        _replace(staging, target)
     finally:
         if staging.is_dir():
             shutil.rmtree(staging, ignore_errors=True)
         elif staging.exists():
             staging.unlink()
+
+
+def _replace(source: Path, target: Path) -> None:
+    # Windows refuses while another process, such as `tfrl eval`, has the target open.
+    for _ in range(100 if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.1)
+    os.replace(source, target)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 import uuid
 from types import ModuleType
@@ -29,6 +30,11 @@ def name_of(thing: Any) -> str:
     key = f"{_UNNAMED}:{uuid.uuid4().hex[:8]}"
     _unnamed_objects[key] = thing
     return key
+
+
+def is_name(text: str) -> bool:
+    """Whether this has the form module:name, and not that of a path."""
+    return bool(re.fullmatch(r"[\w.]+:[A-Za-z_]\w*", text))
 
 
 def is_importable(name: str) -> bool:

@@ -45,7 +45,7 @@ def start_tensorflow(
         if onednn is False or (onednn and platform.machine().lower() in ("x86_64", "amd64")):
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", str(int(onednn)))
         os.environ["KERAS_BACKEND"] = "tensorflow"
-        with _held_back_stderr():
+        with held_back_stderr():
             # RuntimeError: the program has used TensorFlow already, and its settings stand.
             with contextlib.suppress(RuntimeError):
                 _configure(threads or cpu_count(), device, gpu_memory_fraction)
@@ -100,8 +100,11 @@ def _gpu_megabytes(index: int) -> float:
 
 
 @contextlib.contextmanager
-def _held_back_stderr() -> Iterator[None]:
+def held_back_stderr(show_on_error: bool = True) -> Iterator[None]:
     """Hide what native code prints before it reads its log level; show it if the import fails."""
+    if os.name == "nt":  # There, writing to the console fails once its descriptor is swapped.
+        yield
+        return
     sys.stderr.flush()
     with tempfile.TemporaryFile() as held:
         original = os.dup(2)
@@ -109,8 +112,9 @@ def _held_back_stderr() -> Iterator[None]:
         try:
             yield
         except Exception:
-            held.seek(0)
-            os.write(original, held.read())
+            if show_on_error:
+                held.seek(0)
+                os.write(original, held.read())
             raise
         finally:
             sys.stderr.flush()

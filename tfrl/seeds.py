@@ -16,6 +16,7 @@ class Purpose(IntEnum):
     EVALUATING = 3
     PLAYING = 4
     GLOBALS = 5
+    SWEEPING = 6
 
 
 def draw_seed() -> int:

@@ -118,7 +118,7 @@ def test_the_variants_learn_the_chain_too(agent, options):
 def test_a_squashed_mean_does_not_drift_to_the_bound_near_the_best_action():
     policy = taught("ppo", "toy_envs:NearTheBound", 20_000, squash=True, learning_rate=0.003).policy
     near, far = policy.act([[1.0], [-1.0]])[:, 0]
-    assert 0.75 < near < 0.99 and far == pytest.approx(0.5, abs=0.2)
+    assert 0.75 < near < 0.99 and 0.3 < far < near - 0.15
 
 
 @pytest.mark.parametrize("agent", ["reinforce", "a2c", "ppo"])

@@ -47,8 +47,9 @@ def test_agents_of_one_shape_share_a_program_but_nothing_else():
         return built.agent.policy
 
     first = result(xla=True)
+    numbers = {"seed": 1, "learning_rate": 0.1, "value_weight": 0.01, "entropy_weight": 0.1}
     weights, programs = flat(first), len(compiling._xla_programs)
-    for options, new in [({"seed": 1, "learning_rate": 0.1}, 0), ({"value_weight": 0.01}, 1)]:
+    for options, new in [(numbers, 0), ({"normalize_advantages": False}, 1)]:
         assert_allclose(flat(result(xla=True, **options)), flat(result(**options)), atol=2e-5)
         assert len(compiling._xla_programs) == programs + new
     assert_array_equal(flat(first), weights)

@@ -85,3 +85,15 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_no_child():
     assert "Saved at step" in Path("log").read_text()
     wait_for(lambda: not [x for x in children if x.is_running() and x.status() != "zombie"], 30)
     assert listening <= {"127.0.0.1", "::1"}
+
+
+def test_masks_memory_measures_and_goals_come_from_workers(ray):
+    options = small("ppo", steps=64, workers=2, action_mask=True, memory=4, epochs=1, batch_size=64)
+    assert tfrl.train("ppo", "tasks:Forbidding", **options).metrics["policy/kl"] < 1e-9
+    run = tfrl.train("dqn", "tasks:BitFlip", **small("dqn", steps=256, workers=1, hindsight=4))
+    assert points_of(run)[-1].keys() >= {"episodes/success_rate", "losses/total"}
+
+
+def test_a_sweep_runs_its_trials_on_ray(ray):
+    options = small("ppo", steps=32, eval_every=32, trials=2, leaders=1, reruns=1)
+    assert tfrl.sweep("ppo", "toy_envs:Toy", ray="local", **options)["best"]["score"] == 5

@@ -56,6 +56,8 @@ def test_every_kind_of_export_runs_in_the_cpp_loader_with_xla_off(trained):
     paths = [SHIPPED, *(trained(agent).export for agent in AGENTS)]
     paths += [trained(agent, "Pendulum-v1").export for agent in ("reinforce", "a2c", "ppo")]
     paths += [trained("dqn", "toy_envs:Everything", normalize_observations=True).export]
+    paths += [trained("a2c", "tasks:Forbidding", action_mask=True, memory=4).export]
+    paths += [trained("reinforce", "tasks:Mixed").export]
     calls, expected, rng = [], [], np.random.default_rng(0)
     for path in paths:
         policy = tfrl.load(path)
@@ -63,7 +65,7 @@ def test_every_kind_of_export_runs_in_the_cpp_loader_with_xla_off(trained):
         for sample in (False, True):
             request = policy.description.request(observations, sample, rng)
             calls.append((path, *request))
-            expected.append(policy._model.run(*request))
+            expected.append(policy.saved_model.run(*request))
     done, results = run_in_cpp([*calls, *((path, "describe", describe_inputs()) for path in paths)])
     assert done.returncode == 0, done.stderr
     for wanted, got in zip(expected, results[: len(calls)], strict=True):
@@ -162,7 +164,7 @@ def test_a_bad_export_is_never_published(network, reason):
     run = tfrl.train("ppo", "CartPole-v1", **small("ppo", steps=1, network=network))
     with pytest.raises(tfrl.RunError, match=reason):
         tfrl.export(run, "models")
-    assert not os.listdir("models")
+    assert not Path("models").exists()
 
 
 def test_training_publishes_each_new_best_and_prunes_only_its_own():
@@ -172,5 +174,5 @@ def test_training_publishes_each_new_best_and_prunes_only_its_own():
     )
     run = tfrl.train("ppo", "toy_envs:Toy", **options)
     tfrl.resume(run, steps=128)
-    assert sorted(os.listdir("models")) == ["4", "7", "8"]
+    assert sorted(os.listdir("models")) == [".versions.json", "4", "7", "8"]
     assert tfrl.load("models").description.step == 128

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import grpc
 import numpy as np
@@ -117,3 +117,33 @@ def test_it_can_be_imported_before_tensorflow():
     """The rest of this file imports it after."""
     code = "import tfrl.serving.client, tensorflow_serving.apis.predict_pb2"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_connection_that_dies_silently_is_made_anew(trained):
+    links = []
+
+    def relay(source, target, link):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                if link["alive"]:
+                    target.sendall(data)
+
+    def accept(listener, port):
+        with suppress(OSError):
+            while True:
+                ends = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+                links.append({"alive": True})
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=relay, args=(*pair, links[-1]), daemon=True).start()
+
+    with (
+        started(Stub(trained("ppo").export)) as address,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+    ):
+        threading.Thread(
+            target=accept, args=(listener, int(address.split(":")[1])), daemon=True
+        ).start()
+        with tfrl.Client(f"127.0.0.1:{listener.getsockname()[1]}", timeout=1, wait=30) as client:
+            for link in links:
+                link["alive"] = False
+            assert client.act(np.zeros((1, 4))).shape == (1,)

@@ -107,7 +107,9 @@ def test_sample_and_describe(server):
     sampled = server.predict({"observation": OBSERVATIONS, "noise": noise}, signature_name="sample")
     assert sampled.outputs["action"] == server.predict().outputs["action"]
     described = server.predict({"dummy": np.zeros(2, np.int32)}, signature_name="describe")
-    texts = tf.make_ndarray(described.outputs["description"])
+    texts = tf.io.parse_tensor(
+        described.outputs["description"].SerializeToString(), tf.string
+    ).numpy()
     assert [json.loads(text)["env_config"]["id"] for text in texts] == ["ALE/Pong-v5"] * 2
 
 

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import tensorflow as tf
-
 from tfrl.agents.schedules import scheduled
-from tfrl.compiling.loops import Metrics
+from tfrl.compiling.loops import Metrics, number
 
 
 class EntropyWeight:
@@ -14,7 +12,7 @@ class EntropyWeight:
     def __init__(self, options: Any) -> None:
         self._start, self._schedule = options.entropy_weight, options.entropy_schedule
         self._changes = self._schedule != "constant"
-        self.value = tf.Variable(self._start, trainable=False) if self._changes else self._start
+        self.value = number(self._start)
         self.metrics: Metrics = {}
 
     def advance(self, step: int, total_steps: int) -> None:

@@ -48,7 +48,7 @@ class ReplayLearner:
         metrics include each transition's new `errors`.
         """
         options = self._options
-        self.replay.add(rollout, self.shaping.rewards(rollout), self.shaping.terminal(rollout))
+        self.remember(rollout)
         if len(self.replay) >= min(options.warmup_steps, options.replay_size):
             self._owed += rollout.steps * options.updates_per_step
         results = []
@@ -65,6 +65,10 @@ class ReplayLearner:
             if "errors" in results[-1]:
                 self._sampler.update(rows, results[-1].pop("errors"))
         return averaged(results)
+
+    def remember(self, rollout: Rollout) -> None:
+        """Store a rollout, such as a demonstration, and owe no update for it."""
+        self.replay.add(rollout, self.shaping.rewards(rollout), self.shaping.terminal(rollout))
 
     def use_goals(self, goals: Goals) -> None:
         """With --hindsight, the run calls this on each part of an agent's state that has it."""

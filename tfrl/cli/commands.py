@@ -1,20 +1,21 @@
 """One function a command. Each returns its JSON result and its text, and imports what it needs."""
 
 import logging
+import re
 import signal
 import threading
 from typing import Any
 
 import tomli_w
 
-from tfrl import runtime
+from tfrl import api, runtime
 from tfrl.config import commands
 from tfrl.config.options import validate
 from tfrl.config.preset import all_presets, named_preset
-from tfrl.config.resolve import resolve
 from tfrl.core import score_text
-from tfrl.errors import InputError, require
+from tfrl.errors import require
 from tfrl.files import user_path
+from tfrl.tables import aligned
 from tfrl.training.lifecycle import Training
 
 log = logging.getLogger(__name__)
@@ -24,45 +25,87 @@ Outcome = tuple[dict[str, Any], str]
 
 def run_train(arguments: Arguments) -> Outcome:
     runtime.require_tensorflow()
-    from tfrl.runs.directory import new_run_path
+    from tfrl.cli.progress import follow
 
-    seeds = validate(commands.SeveralSeeds, {"seeds": arguments.pop("seeds", ())}).seeds
-    if not seeds:
-        return _follow(Training(**arguments))
-    if "seed" in arguments or len(set(seeds)) < len(seeds):
-        raise InputError("Give each seed once, in --seeds, and leave out --seed.")
-    config, parent = resolve(None, None, arguments)
-    if config.run.store or config.run.publish_to:
-        raise InputError("--store and --publish-to serve one run at a time. Use --seed.")
-    parent = parent or new_run_path(config)
-    # All are checked before the first one starts.
-    plans = [arguments | {"seed": seed, "run_dir": parent / f"seed-{seed}"} for seed in seeds]
-    waiting = [Training(**plan) for plan in plans]
-    results = []
-    while waiting:
-        result, text = _follow(waiting.pop(0))
-        results.append(result)
-        log.info("%s", text)
-    return {"run_dir": str(parent), "runs": results}, f"To compare them: tfrl compare {parent}"
+    if not arguments.keys() & commands.SeveralSeeds.model_fields.keys():
+        end = follow(Training(**arguments))
+        return end.to_json(), end.summary()
+    from tfrl.sweeping.seeds import train_seeds
+
+    def follow_and_tell(training: Training) -> Any:
+        log.info("%s", (end := follow(training)).summary())
+        return end
+
+    parent, ends = train_seeds(arguments, follow_and_tell)
+    result = {"run_dir": str(parent), "runs": [end.to_json() for end in ends]}
+    return result, f"To compare them: tfrl compare {parent}"
 
 
 def run_resume(arguments: Arguments) -> Outcome:
-    return _follow(Training.resume(**arguments))
+    training = Training.resume(**arguments)
+    from tfrl.cli.progress import follow
+
+    end = follow(training)
+    return end.to_json(), end.summary()
+
+
+def run_sweep(arguments: Arguments) -> Outcome:
+    result = api.sweep(**arguments)
+    from tfrl.sweeping.report import text
+
+    return result, text(result)
 
 
 def run_eval(arguments: Arguments) -> Outcome:
-    from tfrl import api
-
     result = api.evaluate(**arguments).to_json()
     return result, _scores(result)
 
 
-def run_export(arguments: Arguments) -> Outcome:
-    from tfrl import api
+def run_record(arguments: Arguments) -> Outcome:
+    result = api.record(**arguments)
+    return result, f"{_scores(result)}\nRecorded {result['steps']:,} steps to {result['path']}."
 
+
+def run_export(arguments: Arguments) -> Outcome:
     path = api.export(**arguments)
-    result = {"path": str(path), "version": int(path.name)}
-    return result, f"Exported version {path.name} to {path}."
+    number = re.fullmatch(r"(?:policy-)?([0-9]+)", path.stem)
+    result = {"path": str(path), "version": number and int(number[1])}
+    return result, f"Exported {f'version {number[1]} ' if number else ''}to {path}."
+
+
+def run_versions(arguments: Arguments) -> Outcome:
+    runtime.start_tensorflow()
+    from tfrl.exporting.releases import listing
+
+    versions = listing(user_path(arguments["folder"]))
+    rows = [["Model", "Version", "Created", "Agent", "Environment", "Step", "Score", "Run", ""]]
+    for x in versions:
+        score = "-" if x.get("score") is None else score_text(x["score"])
+        notes = ["live"] * x["live"] + ["cannot be loaded"] * ("agent" not in x)
+        notes += [f"a copy of {x['copy_of']}"] if x.get("copy_of") else []
+        cells = [x.get(key) for key in ("model", "version", "created", "agent", "env", "step")]
+        rows.append(
+            [
+                *("-" if cell is None else str(cell) for cell in cells),
+                score,
+                (x.get("run") or "-")[:8],
+                ", ".join(notes),
+            ]
+        )
+    return {"versions": versions}, aligned(rows)
+
+
+def run_rollback(arguments: Arguments) -> Outcome:
+    options = validate(commands.RollbackOptions, arguments)
+    runtime.start_tensorflow()
+    from tfrl.exporting.releases import roll_back
+
+    path, source = roll_back(user_path(arguments["folder"]), options.to, options.force)
+    result = {"path": str(path), "version": int(path.name), "copy_of": source}
+    return (
+        result,
+        f"Version {path.name} is a copy of version {source}. Servers move to it by themselves.",
+    )
 
 
 def run_serve(arguments: Arguments) -> Outcome:
@@ -114,11 +157,11 @@ def run_actor(arguments: Arguments) -> Outcome:
 
 
 def run_compare(arguments: Arguments) -> Outcome:
-    runtime.require_tensorflow()
-    from tfrl.comparing.report import compare
+    plot = commands.CompareOptions.model_fields["plot"].default
+    result = api.compare(arguments.pop("runs"), **{"plot": plot} | arguments)
+    from tfrl.comparing.report import text
 
-    paths = [user_path(run) for run in arguments["runs"]]
-    return compare(paths, validate(commands.CompareOptions, arguments))
+    return result, text(result)
 
 
 def run_presets(arguments: Arguments) -> Outcome:
@@ -129,21 +172,6 @@ def run_presets(arguments: Arguments) -> Outcome:
     presets = all_presets().values()
     lines = [f"{each.name:<28}{each.description}" for each in presets]
     return {"presets": [vars(each) for each in presets]}, "\n".join(lines)
-
-
-def _follow(training: Training) -> Outcome:
-    from tfrl.cli.progress import follow
-
-    end = follow(training)
-    score = "no episode ended"
-    if end.mean_return is not None:
-        score = f"last {min(20, end.episodes)} episodes {score_text(end.mean_return)}"
-    score += "" if end.eval_return is None else f", final evaluation {score_text(end.eval_return)}"
-    speed = f" ({end.steps_per_second:,.0f} steps/s)" if end.steps_per_second else ""
-    text = (
-        f"{end.steps:,} steps in {end.seconds:.0f} s{speed}; {score}.\nThe run is in {end.run_dir}"
-    )
-    return end.to_json(), text
 
 
 def _scores(result: dict[str, Any]) -> str:

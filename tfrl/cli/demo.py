@@ -1,7 +1,6 @@
 """`tfrl demo`: the other commands, one after another, on Pong."""
 
 import logging
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -74,8 +73,6 @@ def _server(model: Path) -> Iterator[str]:
     """Run `tfrl serve` on a free port, and yield its address."""
     command = [sys.executable, "-m", "tfrl", "serve", str(model), "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as process:
-        # So that SIGTERM, too, stops the server on its way out.
-        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             assert process.stderr is not None
             said = []
@@ -87,4 +84,3 @@ def _server(model: Path) -> Iterator[str]:
             raise RunError(f"The server did not start:\n{''.join(said)}")
         finally:
             process.terminate()
-            signal.signal(signal.SIGTERM, previous)

@@ -5,8 +5,10 @@ import io
 import json
 import logging
 import os
+import signal
 import sys
 import traceback
+from datetime import datetime
 from typing import NoReturn
 
 from tfrl.cli.parser import parse
@@ -16,8 +18,12 @@ from tfrl.errors import InputError, RunError, UserCodeError
 class _Messages(logging.Handler):
     """Looks up stderr each time, so that messages appear above a live progress bar."""
 
+    with_times = False
+
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        if self.with_times and not hasattr(record, "plain"):
+            prefix = f"{datetime.now().astimezone().isoformat(timespec='seconds')} {prefix}"
         # Ctrl-C also ends a `| tee`, and a message that cannot be shown must not stop the save.
         with contextlib.suppress(OSError, RuntimeError):
             print(prefix + record.getMessage(), file=sys.stderr, flush=True)
@@ -31,6 +37,7 @@ def main(argv: list[str]) -> int:
     logger.propagate = False
     try:
         command, arguments = parse(argv)
+        handler.with_times = command == "serve"
         as_json = arguments.pop("json", False)
         # An environment that prints must not spoil the one JSON object.
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
@@ -47,6 +54,9 @@ def main(argv: list[str]) -> int:
             traceback.print_exception(error.__cause__)
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("Error: There is not enough memory. Lower the run's sizes.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     finally:
@@ -59,6 +69,8 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # Any name prints on any console.
+    # So that SIGTERM, like Ctrl-C, leaves no half-written export or data set behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = main(sys.argv[1:])
     if status == 130:
         # Everything is saved or given up by now, and no stuck thread may delay the exit.

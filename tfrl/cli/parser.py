@@ -2,13 +2,14 @@
 
 import argparse
 import typing
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from pydantic.fields import FieldInfo
 
 import tfrl
 from tfrl.config import commands
 from tfrl.config.catalogue import builtin_agents, canonical_agent, options_class
+from tfrl.config.foreign import our_name_for
 from tfrl.config.options import Options, Tag, value_type
 from tfrl.config.reading import read_options
 from tfrl.config.run import EnvOptions, RunOptions
@@ -16,27 +17,111 @@ from tfrl.config.uri import without_credentials
 from tfrl.errors import InputError, flag, suggest
 from tfrl.files import user_path
 
+
+class Command(NamedTuple):
+    summary: str
+    usage: str = ""
+    arguments: tuple[str, ...] = ()
+    """Keys of `_ARGUMENTS`: what it takes besides its groups of options."""
+    groups: tuple[type[Options], ...] = ()
+
+
+_TRAINING = ("agent", "env", "--preset", "--config", "--run-dir")
 COMMANDS = {
-    "demo": "Train Pong, export it, serve it and play it over gRPC.",
-    "train": "Train an agent on an environment.",
-    "resume": "Continue a run. --steps is its new total.",
-    "eval": "Play episodes with a run or an export.",
-    "export": "Write a run's policy as the next SavedModel version in a folder.",
-    "serve": "Serve exports over TF-Serving's gRPC API.",
-    "play": "Play episodes with a served policy.",
-    "actor": "Collect experience for a learner that reads the same store.",
-    "compare": "Compare runs across settings and seeds.",
-    "presets": "List the presets, or show one.",
+    "demo": Command(
+        "Train Pong, export it, serve it and play it over gRPC.", groups=(commands.DemoOptions,)
+    ),
+    "train": Command(
+        "Train an agent on an environment.",
+        "AGENT ENV [options]\n       tfrl train --config FILE",
+        _TRAINING,
+        (RunOptions, EnvOptions, commands.SeveralSeeds),
+    ),
+    "resume": Command(
+        "Continue a run. --steps or --minutes is its new total.", "RUN", ("run",), (RunOptions,)
+    ),
+    "sweep": Command(
+        "Search for good options. Repeat the command to carry on.",
+        "AGENT ENV",
+        _TRAINING,
+        (commands.SweepOptions, RunOptions, EnvOptions),
+    ),
+    "eval": Command(
+        "Play episodes with a run, an export or a function.",
+        "POLICY",
+        ("path", "--checkpoint"),
+        (commands.EpisodeOptions,),
+    ),
+    "record": Command(
+        "Play episodes into a Minari data set.",
+        "POLICY --to PATH",
+        ("policy", "--to", "--checkpoint"),
+        (commands.EpisodeOptions,),
+    ),
+    "compare": Command(
+        "Compare runs across settings and seeds.", "RUN...", ("runs",), (commands.CompareOptions,)
+    ),
+    "export": Command(
+        "Write a policy as the next version in a folder.",
+        "RUN --to DIR",
+        ("run", "--to", "--checkpoint"),
+        (commands.ExportOptions,),
+    ),
+    "versions": Command("List the versions in a folder of exports.", "DIR", ("folder",)),
+    "rollback": Command(
+        "Make an earlier version the live one again.",
+        "DIR",
+        ("folder",),
+        (commands.RollbackOptions,),
+    ),
+    "serve": Command(
+        "Serve exports over TF-Serving's gRPC and REST APIs.",
+        "DIR",
+        ("folder",),
+        (commands.ServeOptions,),
+    ),
+    "play": Command(
+        "Play episodes with a served policy.",
+        groups=(commands.ConnectionOptions, commands.EpisodeOptions),
+    ),
+    "actor": Command(
+        "Collect experience for a learner that reads the same store.",
+        groups=(commands.ActorOptions,),
+    ),
+    "presets": Command("List the presets, or show one.", "[NAME]", ("name",)),
 }
-OPTION_GROUPS: dict[str, list[type[Options]]] = {
-    "demo": [commands.DemoOptions],
-    "train": [RunOptions, EnvOptions, commands.SeveralSeeds],
-    "resume": [RunOptions],
-    "eval": [commands.EpisodeOptions],
-    "serve": [commands.ServeOptions],
-    "play": [commands.ConnectionOptions, commands.EpisodeOptions],
-    "actor": [commands.ActorOptions],
-    "compare": [commands.CompareOptions],
+_OPTIONAL: dict[str, Any] = {"nargs": "?", "default": None}
+_POLICY = {"metavar": "POLICY", "help": "A run, an export, or module:function with --env."}
+_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "agent": _OPTIONAL
+    | {
+        "help": f"{', '.join(builtin_agents())}, or module:Class. With it, --help adds its options."
+    },
+    "env": _OPTIONAL | {"help": "A Gymnasium id, module:Id or module:factory."},
+    "--preset": {"metavar": "NAME", "help": "By default the tuned one, if any. `none` for none."},
+    "--config": {
+        "metavar": "FILE",
+        "help": "TOML options. They outrank the preset; flags outrank them.",
+    },
+    "--run-dir": {"metavar": "DIR", "help": "By default, a new folder under runs/."},
+    "run": {"metavar": "RUN", "help": "A run directory."},
+    "runs": {"metavar": "RUN", "nargs": "+", "help": "Runs, or folders that hold runs."},
+    "path": _POLICY,
+    "policy": _POLICY,
+    "folder": {
+        "metavar": "DIR",
+        "help": "A model's numbered versions, or a folder of such models.",
+    },
+    "name": _OPTIONAL | {"metavar": "NAME", "help": "Print this one as a config file."},
+    "--checkpoint": {
+        "metavar": "best|latest|STEP",
+        "help": "By default the best, if there is one.",
+    },
+    "--to": {
+        "metavar": "DIR",
+        "required": True,
+        "help": "Where to write. It names a served model.",
+    },
 }
 
 
@@ -58,7 +143,7 @@ class _Parser(argparse.ArgumentParser):
 def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
     """Return the command, and only the arguments that were given."""
     if not argv or argv[0].startswith("-"):
-        listing = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+        listing = "\n".join(f"  {name:<10}{each.summary}" for name, each in COMMANDS.items())
         description = f"Deep reinforcement learning, from training to serving.\n\n{listing}"
         parser = _Parser("tfrl", description, usage="tfrl COMMAND [options]")
         parser.add_argument("--version", action="version", version=f"tfrl {tfrl.__version__}")
@@ -73,7 +158,10 @@ def parse(argv: list[str]) -> tuple[str, dict[str, Any]]:
     if unknown:
         word = next((word for word in unknown if word.startswith("--")), unknown[0])
         word = without_credentials(word.partition("=")[0])
-        hint = suggest(word, [*map(flag, names), "--json", "--run-dir", "--preset", "--config"])
+        own = [*map(flag, names), "--json", "--run-dir", "--preset", "--config"]
+        groups = _agent_groups(words)[:1] if "agent" in COMMANDS[command].arguments else []
+        fitting = [name for group, _ in groups for name in group.model_fields] or names
+        hint = our_name_for(word, fitting) or suggest(word, own)
         raise InputError(f"{command} has no argument {word}.{hint} See `tfrl {command} --help`.")
     return command, {name: value for name, value in vars(parsed).items() if value is not None}
 
@@ -89,7 +177,7 @@ def placeholder(field: FieldInfo) -> str:
     kind = value_type(field)
     if typing.get_origin(kind) is typing.Literal:
         return "|".join(typing.get_args(kind))
-    by_type = {int: "N", float: "X", tuple: "N,N", dict: "KEY=VALUE", list: "MODULE:NAME", bool: ""}
+    by_type = {int: "N", float: "X", tuple: "N,N", dict: "KEY=VALUE", bool: ""}
     return by_type.get(typing.get_origin(kind) or kind, "TEXT")
 
 
@@ -99,58 +187,18 @@ def _with_dashes(word: str) -> str:
 
 
 def _parser_for(command: str, words: list[str]) -> tuple[_Parser, list[str]]:
-    usage = {
-        "train": "AGENT ENV [options]\n       tfrl train --config FILE",
-        "resume": "RUN",
-        "eval": "RUN|SAVEDMODEL",
-        "export": "RUN --to DIR",
-        "serve": "DIR",
-        "compare": "RUN...",
-        "presets": "[NAME]",
-    }.get(command, "")
-    usage = " ".join(filter(None, ["tfrl", command, usage, "[options]"]))
-    parser = _Parser(f"tfrl {command}", COMMANDS[command], usage=usage)
+    known = COMMANDS[command]
+    usage = " ".join(filter(None, ["tfrl", command, known.usage, "[options]"]))
+    parser = _Parser(f"tfrl {command}", known.summary, usage=usage)
     add = parser.add_argument
-    if command == "train":
-        agents = ", ".join(builtin_agents())
-        add("agent", nargs="?", default=None, help=f"{agents}, or module:Class.")
-        add("env", nargs="?", default=None, help="A Gymnasium id, module:Id or module:factory.")
-        add("--preset", metavar="NAME", help="By default the tuned one, if any. `none` for none.")
-        add(
-            "--config",
-            metavar="FILE",
-            help="TOML options. They outrank the preset; flags outrank them.",
-        )
-        add("--run-dir", metavar="DIR", help="By default, a new folder under runs/.")
-        parser.epilog = (
-            "`tfrl train AGENT --help` adds that agent's options. A preset changes defaults."
-        )
-    elif command in ("resume", "export"):
-        add("run", metavar="RUN", help="A run directory.")
-    elif command == "eval":
-        add("path", metavar="RUN|SAVEDMODEL", help="A run, an export, or a folder of versions.")
-    elif command == "serve":
-        add(
-            "folder", metavar="DIR", help="A model's numbered versions, or a folder of such models."
-        )
-    elif command == "compare":
-        add("runs", metavar="RUN", nargs="+", help="Runs, or folders that hold runs.")
-    elif command == "presets":
-        add(
-            "name", metavar="NAME", nargs="?", default=None, help="Print this one as a config file."
-        )
-    if command in ("eval", "export"):
-        add(
-            "--checkpoint", metavar="best|latest|STEP", help="By default the best, if there is one."
-        )
-    if command == "export":
-        add("--to", metavar="DIR", required=True, help="Its name is the model's name when served.")
+    for name in known.arguments:
+        add(name, **_ARGUMENTS[name])
     if command != "serve":
         add("--json", action="store_true", help="Print the result as one JSON object.")
 
     names: list[str] = []
-    groups = [(group, False) for group in OPTION_GROUPS.get(command, [])]
-    for group, hidden in groups + (_agent_groups(words) if command == "train" else []):
+    groups = [(group, False) for group in known.groups]
+    for group, hidden in groups + (_agent_groups(words) if "agent" in known.arguments else []):
         section = parser.add_argument_group(group.__doc__)
         for name, field in group.model_fields.items():
             if name not in names and not (command == "resume" and Tag.FIXED in field.metadata):

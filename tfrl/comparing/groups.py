@@ -1,8 +1,11 @@
 """Grouping runs by their settings, and statistics over each group's seeds."""
 
+import array
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,6 @@ import numpy as np
 from scipy import stats
 
 from tfrl.config.catalogue import builtin_agents
-from tfrl.config.config import Config
 from tfrl.config.options import Tag, tagged
 from tfrl.config.run import RunOptions
 from tfrl.errors import InputError, suggest
@@ -19,9 +21,16 @@ from tfrl.runs.directory import RunDirectory
 log = logging.getLogger(__name__)
 
 
+# A run that got less far than this share of its group's furthest stopped early.
+_FAR_ENOUGH = 0.9
+_RESAMPLES = 2000
+_MOST_POINTS, _MOST_NAMED_DIFFERENCES = 2000, 4
+
+
 @dataclass
 class Curve:
     run: Path
+    seed: Any
     steps: np.ndarray
     seconds: np.ndarray
     values: np.ndarray
@@ -30,33 +39,51 @@ class Curve:
 @dataclass
 class Group:
     settings: dict[str, Any]
+    preset: str
+    name: str | None = None
     curves: list[Curve] = field(default_factory=list)
     differences: dict[str, Any] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why each of these runs does not count."""
 
     @property
     def label(self) -> str:
-        differing = (f"{name}={value}" for name, value in self.differences.items())
-        return " ".join([self.settings["agent"], self.settings["env"], *differing])
+        if self.name:
+            return self.name
+        words = [f"{name}={value}" for name, value in self.differences.items()]
+        if len(words) > _MOST_NAMED_DIFFERENCES:
+            words = [f"preset={self.preset}", *words[:2], f"(+{len(words) - 2} more)"]
+        return " ".join([self.settings["agent"], self.settings["env"], *words])
 
 
-def grouped(paths: list[Path], metric: str) -> list[Group]:
+def grouped(paths: list[Path], metric: str, names: Sequence[str] = ()) -> list[Group]:
     groups: dict[str, Group] = {}
     tags: set[str] = set()
-    for run in _runs(paths):
-        points = run.read_metrics()
-        tags.update(*points)
-        rows = [(x["step"], x["seconds"], x[metric]) for x in points if metric in x]
+    for run, name in _runs(paths, names):
+        rows = array.array("d")
+        for point in run.read_metrics():
+            if metric in point:
+                rows.extend((point["step"], point["seconds"], point[metric]))
+            else:
+                tags.update(point)
         if not rows:
             log.warning("%s has not logged %s, and is left out.", run.path, metric)
             continue
-        settings = _settings(run)
-        group = groups.setdefault(json.dumps(settings, sort_keys=True), Group(settings))
-        group.curves.append(Curve(run.path, *np.array(rows).T))
+        values = _values(run)
+        incidental = {"preset", *tagged(Tag.INCIDENTAL, RunOptions)}
+        settings = {key: x for key, x in values.items() if key not in incidental}
+        key = json.dumps([name, settings], sort_keys=True, default=str)
+        group = groups.setdefault(key, Group(settings, str(values.get("preset")), name))
+        table = np.reshape(rows, (-1, 3))
+        # Thinned from the end, so that the last point stays.
+        thinned = table[::-1][:: -(-len(table) // _MOST_POINTS)][::-1].copy()
+        group.curves.append(Curve(run.path, values.get("seed"), *thinned.T))
     if not groups:
         raise InputError(
             f"No run has logged {metric}.{suggest(metric, tags)} Name another --metric."
         )
     for group in groups.values():
+        _leave_out_what_does_not_pool(group)
         # Between two agents nearly every option differs, and the agent's name says enough.
         kind = [group.settings[key] for key in ("agent", "env")]
         peers = [
@@ -70,6 +97,27 @@ def grouped(paths: list[Path], metric: str) -> list[Group]:
     return list(groups.values())
 
 
+def _leave_out_what_does_not_pool(group: Group) -> None:
+    is_timed = group.settings.get("minutes", "none") != "none"
+    reach = {x.run: (x.seconds if is_timed else x.steps)[-1] for x in group.curves}
+    furthest, by_seed = max(reach.values()), dict[Any, Path]()
+    for curve in sorted(group.curves, key=lambda x: -reach[x.run]):
+        is_early = reach[curve.run] < _FAR_ENOUGH * furthest
+        if by_seed.setdefault(curve.seed, curve.run) != curve.run:
+            group.left_out[str(curve.run)] = f"has the same seed as {by_seed[curve.seed]}"
+        elif is_early and group.settings.get("stop_at", "none") == "none":
+            group.left_out[str(curve.run)] = f"stopped early, at step {curve.steps[-1]:,.0f}"
+        elif is_early:
+            log.warning(
+                "%s counts, though --stop-at ended it at step %s.",
+                curve.run,
+                f"{curve.steps[-1]:,.0f}",
+            )
+    for run, reason in group.left_out.items():
+        log.warning("%s %s, and is left out.", run, reason)
+    group.curves = [x for x in group.curves if str(x.run) not in group.left_out]
+
+
 def centre(values: np.ndarray, statistic: str, axis: int = 0) -> Any:
     """The mean, or the mean of the middle half (Agarwal et al., 2021)."""
     return stats.trim_mean(values, 0.25 if statistic == "iqm" else 0.0, axis=axis)
@@ -80,25 +128,41 @@ def interval(values: np.ndarray, statistic: str) -> tuple[Any, Any] | None:
     if len(values) < 2:
         return None
     result = stats.bootstrap(
-        (values,), lambda sample, axis: centre(sample, statistic, axis), n_resamples=2000,
-        axis=0, method="percentile", rng=np.random.default_rng(0),
+        (values,), lambda sample, axis: centre(sample, statistic, axis), n_resamples=_RESAMPLES,
+        batch=50, axis=0, method="percentile", rng=np.random.default_rng(0),
     )  # fmt: skip
     return result.confidence_interval.low, result.confidence_interval.high
 
 
-def _settings(run: RunDirectory) -> dict[str, Any]:
+def improvement(first: np.ndarray, second: np.ndarray) -> tuple[float, list[float] | None]:
+    """How likely a run of the first is to score above one of the second (Agarwal et al., 2021).
+
+    A tie counts half. The interval is a 95% percentile bootstrap over the seeds of both.
+    """
+    wins = (np.sign(first[:, None] - second) + 1) / 2
+    if min(wins.shape) < 2:
+        return float(wins.mean()), None
+    rng = np.random.default_rng(0)
+    ours, theirs = (rng.multinomial(n, [1 / n] * n, _RESAMPLES) / n for n in wins.shape)
+    return float(wins.mean()), np.percentile(
+        ((ours @ wins) * theirs).sum(axis=1), [2.5, 97.5]
+    ).tolist()
+
+
+def _values(run: RunDirectory) -> dict[str, Any]:
     values = run.read_values()
     # An option newer than the run had its default. A user's own agent may not be importable here.
-    if values["agent"] in builtin_agents():
-        values = Config.from_values(values).to_values()
-    incidental = {"preset", *tagged(Tag.INCIDENTAL, RunOptions)}
-    return {key: x for key, x in values.items() if key not in incidental}
+    return run.read_config().to_values() if values["agent"] in builtin_agents() else values
 
 
-def _runs(paths: list[Path]) -> list[RunDirectory]:
-    found: dict[Path, Path] = {}
-    for path in paths:
+def _runs(paths: list[Path], names: Sequence[str]) -> list[tuple[RunDirectory, str | None]]:
+    if names and len(names) != len(paths):
+        raise InputError(
+            f"There are {len(paths)} paths and {len(names)} labels. Give a --label for each."
+        )
+    found: dict[Path, tuple[Path, str | None]] = {}
+    for path, name in zip_longest(paths, names):
         inside = [] if (path / "run.json").exists() else sorted(path.rglob("run.json"))
         for each in [marker.parent for marker in inside] or [path]:
-            found.setdefault(each.resolve(), each)
-    return [RunDirectory(path) for path in found.values()]
+            found.setdefault(each.resolve(), (each, name))
+    return [(RunDirectory(path), name) for path, name in found.values()]

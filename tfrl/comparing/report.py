@@ -1,35 +1,93 @@
 """The table and the plot of `tfrl compare`."""
 
+import textwrap
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tfrl.comparing.groups import Group, centre, grouped, interval
+from tfrl.comparing.groups import Group, centre, grouped, improvement, interval
 from tfrl.config.commands import CompareOptions
 from tfrl.core import score_text
 from tfrl.errors import InputError
+from tfrl.files import user_path
+from tfrl.tables import aligned, write_csv
+
+_MOST_PAIRED_GROUPS = 12
 
 
-def compare(paths: list[Path], options: CompareOptions) -> tuple[dict[str, Any], str]:
-    """Return the result as JSON and as text."""
+def compare(paths: list[Path], options: CompareOptions) -> dict[str, Any]:
     if options.plot and Path(options.plot).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"Cannot draw to {options.plot}. Name a .png, .svg or .pdf file.")
-    groups = grouped(paths, options.metric)
+    groups = grouped(paths, options.metric, options.label)
+    labels = [group.label for group in groups]
+    for number, group in enumerate(groups, start=1):
+        if labels.count(group.label) > 1:
+            group.name = f"{group.label} #{number}"
     summaries = [_summary(group, options.statistic) for group in groups]
-    rows = [("Settings", "Seeds", "Steps", f"Final {options.statistic}", "95% interval")]
-    for each in summaries:
+    pairs = []
+    for first, second in combinations(summaries, 2):
+        if first["env"] == second["env"] and len(summaries) <= _MOST_PAIRED_GROUPS:
+            chance, bounds = improvement(np.array(first["scores"]), np.array(second["scores"]))
+            pairs.append(
+                {
+                    "first": first["label"],
+                    "second": second["label"],
+                    "probability": chance,
+                    "interval": bounds,
+                }
+            )
+    if options.plot:
+        _plot(groups, options, user_path(options.plot))
+    if options.csv:
+        _write_csv(groups, summaries, options)
+    result = {"metric": options.metric, "statistic": options.statistic, "plot": options.plot}
+    return result | {"csv": options.csv, "groups": summaries, "pairs": pairs}
+
+
+def text(result: dict[str, Any]) -> str:
+    rows = [("Settings", "Seeds", "Steps", f"Final {result['statistic']}", "95% interval")]
+    for each in result["groups"]:
         bounds = " to ".join(map(score_text, each["interval"])) if each["interval"] else "-"
         counts = str(len(each["runs"])), f"{each['steps']:,}"
         rows.append((each["label"], *counts, score_text(each["score"]), bounds))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    lines.append(f"\nEach run's last {options.metric}; the interval is a bootstrap over seeds.")
-    if options.plot:
-        _plot(groups, options, Path(options.plot))
-        lines.append(f"Learning curves: {options.plot}")
-    result = {"metric": options.metric, "statistic": options.statistic, "plot": options.plot}
-    return result | {"groups": summaries}, "\n".join(lines)
+    lines = [
+        aligned(rows),
+        f"\nEach run's last {result['metric']}; the interval is a bootstrap over seeds.",
+    ]
+    for pair in result["pairs"]:
+        bounds = " ({:.0%} to {:.0%})".format(*pair["interval"]) if pair["interval"] else ""
+        lines.append(
+            f"A run of {pair['first']} is above one of {pair['second']}: "
+            f"{pair['probability']:.0%}{bounds}."
+        )
+    lines += [f"Learning curves: {result['plot']}"] if result["plot"] else []
+    return "\n".join(lines)
+
+
+def _write_csv(
+    groups: list[Group], summaries: list[dict[str, Any]], options: CompareOptions
+) -> None:
+    rows: list[list[Any]] = [
+        [
+            "label",
+            "run",
+            "seed",
+            "steps",
+            "score",
+            f"group_{options.statistic}",
+            "group_low",
+            "group_high",
+        ]
+    ]
+    for group, summary in zip(groups, summaries, strict=True):
+        pooled = [summary["score"], *(summary["interval"] or (None, None))]
+        rows += [
+            [group.label, str(x.run), x.seed, int(x.steps[-1]), x.values[-1], *pooled]
+            for x in group.curves
+        ]
+    write_csv(user_path(str(options.csv)), rows)
 
 
 def _summary(group: Group, statistic: str) -> dict[str, Any]:
@@ -41,6 +99,7 @@ def _summary(group: Group, statistic: str) -> dict[str, Any]:
         "env": group.settings["env"],
         "differences": group.differences,
         "runs": [str(curve.run) for curve in group.curves],
+        "left_out": group.left_out,
         "steps": int(np.median([curve.steps[-1] for curve in group.curves])),
         "scores": scores.tolist(),
         "score": float(centre(scores, statistic)),
@@ -51,7 +110,7 @@ def _summary(group: Group, statistic: str) -> dict[str, Any]:
 def _plot(groups: list[Group], options: CompareOptions, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = Figure(figsize=(7, 4 + 0.25 * len(groups)), layout="constrained")
     axes = figure.subplots()
     for group in groups:
         xs = [curve.steps if options.x == "steps" else curve.seconds for curve in group.curves]
@@ -62,15 +121,17 @@ def _plot(groups: list[Group], options: CompareOptions, path: Path) -> None:
         )
         label = f"{group.label} ({len(xs)} seeds)" if len(xs) > 1 else group.label
         (line,) = axes.plot(
-            grid, centre(values, options.statistic), label=label.replace("$", r"\$")
+            grid,
+            centre(values, options.statistic),
+            label=textwrap.fill(label, 90).replace("$", r"\$"),
         )
         if bounds := interval(values, options.statistic):
             axes.fill_between(grid, *bounds, color=line.get_color(), alpha=0.2, linewidth=0)
         for x, curve in zip(xs, group.curves, strict=True):
             axes.plot(x, curve.values, color=line.get_color(), alpha=0.35, linewidth=0.6)
     axes.set_xlabel("environment steps" if options.x == "steps" else "seconds of training")
-    axes.set_ylabel(options.metric)
+    axes.set_ylabel(options.metric.replace("$", r"\$"))
     axes.grid(alpha=0.3)
-    axes.legend(fontsize="small")
+    figure.legend(loc="outside lower center", fontsize="small", frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=120)

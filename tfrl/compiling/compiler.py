@@ -50,7 +50,7 @@ class Compiled:
         self._compiler = compiler
         self._xla = xla
         self._any_batch = any_batch
-        self._traces: dict[Any, _Trace] = {}
+        self._traces: dict[Any, DirectCall] = {}
         self._tracing = threading.Lock()
         self.obstacle = ""
         """Why the last `frozen` function could not be translated to NumPy, if it could not."""
@@ -70,7 +70,7 @@ class Compiled:
         run, self.obstacle = trace.frozen(), trace.obstacle
         return lambda *args: run(tf.nest.flatten(args))
 
-    def _trace_for(self, args: Any, arrays: list[np.ndarray]) -> "_Trace":
+    def _trace_for(self, args: Any, arrays: list[np.ndarray]) -> "DirectCall":
         key = None if self._any_batch else tuple(array.shape for array in arrays)
         if key not in self._traces:
             with self._tracing:
@@ -79,7 +79,7 @@ class Compiled:
                     self._compiler.traces += 1
         return self._traces[key]
 
-    def _trace(self, args: Any, arrays: list[np.ndarray]) -> "_Trace":
+    def _trace(self, args: Any, arrays: list[np.ndarray]) -> "DirectCall":
         function = self._function
 
         def of_flat_tensors(*tensors: tf.Tensor) -> Any:
@@ -90,16 +90,16 @@ class Compiled:
             for x in arrays
         ]
         graph = tf.function(of_flat_tensors, autograph=False, jit_compile=self._xla)
-        return _Trace(graph.get_concrete_function(*specs), self._xla)
+        return DirectCall(graph.get_concrete_function(*specs), self._xla)
 
 
-class _Trace:
+class DirectCall:
     """Calls a concrete function without binding its arguments anew.
 
     For a small network that binding takes several times as long as the arithmetic.
     """
 
-    def __init__(self, concrete: Any, xla: bool) -> None:
+    def __init__(self, concrete: Any, xla: bool = False) -> None:
         concrete.add_to_graph()
         self._concrete = concrete  # Its name is valid only while it lives.
         self._name = concrete.name
@@ -110,6 +110,10 @@ class _Trace:
         self._types = [output.dtype.as_datatype_enum for output in concrete.outputs]
         self._structure = structure = concrete.structured_outputs
         self._is_flat = type(structure) in (tuple, list) and all(map(tf.is_tensor, structure))
+        is_table = type(structure) is dict and not any(
+            x is None or tf.nest.is_nested(x) for x in structure.values()
+        )
+        self._keys = sorted(structure) if is_table else None
 
     def __call__(self, arrays: list[np.ndarray]) -> Any:
         if self._program is not None:
@@ -140,5 +144,7 @@ class _Trace:
     def _packed(self, values: list[np.ndarray]) -> Any:
         if self._is_flat:  # As when acting, where the general way would be noticed.
             return type(self._structure)(values)
+        if self._keys:
+            return dict(zip(self._keys, values, strict=True))
         leaves = iter(values)
         return tf.nest.map_structure(lambda x: x if x is None else next(leaves), self._structure)

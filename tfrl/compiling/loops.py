@@ -44,6 +44,11 @@ def repeat(
     )
 
 
+def number(value: float) -> Any:
+    """An option as an input of compiled code, so that runs which differ in it share a program."""
+    return tf.Variable(value, dtype=tf.float32, trainable=False)
+
+
 class Delayed:
     """Runs `step` at every `period`th call, in the graph. Between, its last metrics stand."""
 

@@ -16,10 +16,12 @@ from tfrl.config.options import (
     Sizes,
     Tag,
     option,
+    unmet,
 )
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError, suggest
 from tfrl.leaf import Leaf
+from tfrl.limits import MOST_ENVS, MOST_REPEATS
 
 NETWORKS = ("auto", "mlp", "nature-cnn", "small-cnn", "patch-cnn", "karpathy-cnn")
 NATURE_CNN_LEAST_SIDE = 36
@@ -38,7 +40,9 @@ def _network(value: Any) -> str:
 
 
 Schedule = Literal["constant", "linear", "exponential"]
-NumEnvs = Annotated[PositiveCount, Field(description="Environments stepped together.")]
+NumEnvs = Annotated[
+    PositiveCount, Field(le=MOST_ENVS, description="Environments stepped together.")
+]
 RolloutSteps = Annotated[PositiveCount, Field(description="Steps per environment between updates.")]
 BatchSize = Annotated[PositiveCount, Field(description="Samples per gradient step.")]
 LearningRate = Annotated[Positive, Field(description="The optimiser's step size.")]
@@ -89,7 +93,9 @@ ChunkSize = Annotated[
     PositiveCount,
     Field(description="Samples per pass when summing a gradient. Bounds memory only."),
 ]
-UpdatesPerStep = Annotated[Positive, Field(description="Gradient steps per environment step.")]
+UpdatesPerStep = Annotated[
+    Positive, Field(le=MOST_REPEATS, description="Gradient steps per environment step.")
+]
 WarmupSteps = Annotated[Count, Field(description="Random steps before learning begins.")]
 ReplaySize = Annotated[PositiveCount, Field(description="Transitions that replay keeps.")]
 NStep = Annotated[PositiveCount, Field(le=100, description="Rewards summed before bootstrapping.")]
@@ -104,6 +110,15 @@ class AgentOptions(Options):
 
     default_hidden: ClassVar[tuple[int, ...]] = (64, 64)
     """The layers of an MLP when `hidden` is not given."""
+    has_critic: ClassVar[bool] = False
+    """Whether a critic, apart from the policy, must catch up after --demonstrations."""
+    after_imitation: ClassVar[dict[str, Any]] = {}
+    """With --demonstrations, these outrank the defaults and the preset."""
+    search_space: ClassVar[tuple[str, ...]] = (
+        "learning_rate=log:1e-4..1e-2",
+        "gamma=0.95,0.98,0.99,0.995",
+    )
+    """What `tfrl sweep` varies, unless it is told."""
 
     num_envs: NumEnvs = 8
     gamma: Fraction = option(0.99, "The discount.")
@@ -182,6 +197,29 @@ class AgentOptions(Options):
                     f"not {leaf.shape}. Use --network small-cnn."
                 )
 
+    def idle(self, spec: EnvSpec) -> dict[str, str]:
+        """The options that can have no effect here, each with what it needs."""
+        is_adam, has_pictures = (
+            self.optimizer == "adam",
+            any(map(self.convolutions_for, spec.inputs)),
+        )
+        has_box = any(leaf.kind == "box" for leaf in spec.actions)
+        needs = {
+            "--optimizer adam": (is_adam, "adam_momentum"),
+            "--optimizer rmsprop": (not is_adam, "rmsprop_decay", "rmsprop_momentum"),
+            "a network without convolutions": (not has_pictures, "activation"),
+            "continuous actions": (has_box, "initial_log_std", "squash"),
+            "Box observations that are no pictures": (
+                any(x.kind == "box" and not x.is_pixels for x in spec.inputs),
+                "normalize_observations",
+            ),
+        } | self.needs()
+        return unmet(needs)
+
+    def needs(self) -> dict[str, Any]:
+        """For `idle`: under each need, whether it is met, and then the options that have it."""
+        return {}
+
     def memory_needed(self, spec: EnvSpec) -> tuple[int, str]:
         """Bytes of experience held at once, and the flags that reduce them."""
         steps = getattr(self, "rollout_steps", None) or 1
@@ -202,7 +240,7 @@ class AgentOptions(Options):
 
     def products_per_batch(self, spec: EnvSpec) -> int:
         """Roughly how many multiplications a batch costs on its way through the dense layers."""
-        inputs = sum(leaf.size for leaf in spec.observations)
+        inputs = sum(leaf.size for leaf in spec.inputs)
         widths = (inputs, *(self.hidden or self.default_hidden))
         batch = getattr(self, "batch_size", None) or self.num_envs
         return batch * sum(a * b for a, b in pairwise(widths))

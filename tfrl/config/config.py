@@ -8,6 +8,7 @@ import tomli_w
 
 from tfrl.config.agent import AgentOptions
 from tfrl.config.catalogue import builtin_agents, canonical_agent, options_class
+from tfrl.config.foreign import our_name_for
 from tfrl.config.options import Tag, tagged, validate
 from tfrl.config.preset import all_presets
 from tfrl.config.run import EnvOptions, RunOptions
@@ -71,10 +72,17 @@ class Config:
         machine = {"device": "cpu", "gpu_memory_fraction": None, "threads": threads}
         return replace(self, run=self.run.model_copy(update=machine))
 
-    def is_chosen(self, switch: str) -> bool:
-        """Whether an agent's switch is on, and not because the preset turns it on."""
+    def is_chosen(self, name: str) -> bool:
+        """Whether an option has a value that neither its default nor the preset gave it."""
+        group = self.run if name in RunOptions.model_fields else self.options
+        if name not in type(group).model_fields:
+            return False
         preset = all_presets().get(self.preset or "")
-        return bool(getattr(self.options, switch) and not (preset and preset.options.get(switch)))
+        default = type(group).model_fields[name].default
+        return getattr(group, name) not in (
+            default,
+            preset.options.get(name, default) if preset else default,
+        )
 
     def tagged(self, tag: Tag) -> set[str]:
         return tagged(tag, EnvOptions, RunOptions, type(self.options))
@@ -94,5 +102,5 @@ def user_code(values: Mapping[str, Any], options: set[str]) -> list[str]:
 def _unknown_option(name: str, agent: str, known: list[str]) -> str:
     owners = [other for other in builtin_agents() if name in options_class(other).model_fields]
     remedy = f" It belongs to {', '.join(owners)}." if owners else ""
-    remedy = remedy or suggest(flag(name), map(flag, known))
+    remedy = our_name_for(name, known) or remedy or suggest(flag(name), map(flag, known))
     return f"{agent} has no option {flag(name)}.{remedy} See `tfrl train {agent} --help`."

@@ -3,6 +3,7 @@
 import decimal
 import enum
 import re
+import reprlib
 import types
 import typing
 from collections.abc import Mapping
@@ -11,7 +12,9 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
+from tfrl.config.foreign import our_name_for
 from tfrl.errors import InputError, flag, suggest
+from tfrl.limits import MOST_LAYERS, MOST_PROCESSES, MOST_REPEATS
 
 
 class Tag(enum.Enum):
@@ -29,9 +32,11 @@ def parse_count(value: Any) -> int:
     text = str(value).strip()
     if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", text):
         text = text.replace(",", "")
+    if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", text):
+        raise ValueError(f"{text} could mean {text.replace('.', '')}. Write it without a point")
     try:
         number = decimal.Decimal(text)
-        if number == number.to_integral_value() and abs(number) < 2**63:
+        if abs(number) < 2**63 and number == number.to_integral_value():
             return int(number)
     except ArithmeticError:
         pass
@@ -46,7 +51,11 @@ def _parse_sizes(value: Any) -> Any:
 
 Count = Annotated[int, Field(ge=0), BeforeValidator(parse_count)]
 PositiveCount = Annotated[int, Field(ge=1), BeforeValidator(parse_count)]
-Sizes = Annotated[tuple[PositiveCount, ...], BeforeValidator(_parse_sizes)]
+Processes = Annotated[PositiveCount, Field(le=MOST_PROCESSES)]
+Repeats = Annotated[PositiveCount, Field(le=MOST_REPEATS)]
+Sizes = Annotated[
+    tuple[PositiveCount, ...], Field(max_length=MOST_LAYERS), BeforeValidator(_parse_sizes)
+]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -63,6 +72,11 @@ def tagged(tag: Tag, *groups: "type[Options]") -> set[str]:
     """The options with a tag, which stays on one that a subclass declares again."""
     bases = [base for group in groups for base in group.__mro__ if issubclass(base, Options)]
     return {name for base in bases for name, x in base.model_fields.items() if tag in x.metadata}
+
+
+def unmet(needs: Mapping[str, Any]) -> dict[str, str]:
+    """From {need: (is it met, *options that have it)} to {option: its unmet need}."""
+    return {name: need for need, (is_met, *names) in needs.items() if not is_met for name in names}
 
 
 def value_type(field: FieldInfo) -> Any:
@@ -89,6 +103,11 @@ class Options(BaseModel):
                 raise ValueError(f"{flag(name)} should be a number, not {str(value).lower()}.")
             if not isinstance(value, str):
                 continue
+            if control := re.search(r"[\x00-\x1f]", value.strip()):
+                raise ValueError(
+                    f"{flag(name)} holds the control character {control[0]!r}. In a config file, "
+                    "write a Windows path in 'single quotes'."
+                )
             # TOML has no null, and neither has a command line.
             if value.lower() == "none" and type(None) in typing.get_args(field.annotation):
                 values[name] = None
@@ -110,11 +129,14 @@ def validate(group: type[Group], values: Mapping[str, Any]) -> Group:
             raise InputError(reason) from None
         name = str(problem["loc"][0])
         reason = reason if reason.endswith((".", "?")) else f"{reason}."
-        raise InputError(f"{flag(name)} is {values[name]!r}, but {reason}") from None
+        if problem.get("ctx", {}).get("le", 0) > 1:
+            reason = f"the limit is {problem['ctx']['le']:,}."
+        raise InputError(f"{flag(name)} is {reprlib.repr(values[name])}, but {reason}") from None
 
 
 def validate_only(group: type[Group], values: Mapping[str, Any]) -> Group:
     """As `validate`, but refuse what the group does not have."""
     for name in values.keys() - group.model_fields.keys():
-        raise InputError(f"There is no option '{name}'.{suggest(name, group.model_fields)}")
+        hint = our_name_for(name, group.model_fields) or suggest(name, group.model_fields)
+        raise InputError(f"There is no option '{name}'.{hint}")
     return validate(group, values)

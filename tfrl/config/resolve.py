@@ -48,13 +48,20 @@ def resolve(agent: Any, env: Any, flags: Mapping[str, Any]) -> tuple[Config, Pat
     if chosen.get("single_instance") is True:
         chosen.setdefault("num_envs", 1)
     # What a saved run lacks is newer than it. That had its default, whatever the preset says now.
-    values = _merge(preset.options if preset and not is_saved_run else {}, chosen)
+    inherited = preset.options if preset and not is_saved_run else {}
+    if chosen.get("demonstrations") not in (None, "none"):
+        inherited = inherited | options_class(agent).after_imitation
+    if chosen.get("init_from") not in (None, "none") and "initial_log_std" in (
+        given if is_saved_run else chosen
+    ):
+        raise InputError("--init-from takes that run's learned deviation. Drop --initial-log-std.")
+    values = _merge(inherited, chosen)
     values["preset"] = preset.name if preset else None
     if values.get("seed") in (None, "none"):
         values["seed"] = draw_seed()
     if "store" not in given and not any(name in given for name in ("workers", "ray")):
         values["store"] = store_from_environment(values.get("store"))
-    for name in ("init_from", "publish_to"):
+    for name in ("init_from", "publish_to", "demonstrations"):
         if values.get(name) not in (None, "none"):
             # Absolute, so that the run resumes from any folder.
             values[name] = str(user_path(str(values[name])).absolute())
@@ -84,6 +91,8 @@ def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     if "env_arg" in base and "env_arg" in over:
         try:
             merged["env_arg"] = parse_env_args(base["env_arg"]) | parse_env_args(over["env_arg"])
+        except InputError:
+            raise
         except (ValueError, TypeError):
             raise InputError("--env-arg should be KEY=VALUE.") from None
     return merged

@@ -2,17 +2,30 @@
 
 import json
 import tomllib
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tfrl import names
-from tfrl.config.options import Count, Options, Positive, PositiveCount, Tag, option
+from tfrl import literals, names
+from tfrl.config.options import (
+    Count,
+    Options,
+    Positive,
+    PositiveCount,
+    Processes,
+    Repeats,
+    Tag,
+    option,
+    unmet,
+)
+from tfrl.config.reading import require_shallow
 from tfrl.core import EnvConfig
+from tfrl.limits import MOST_EPISODES, MOST_PROCESSES
 
 
 def parse_env_args(value: Any) -> Any:
-    """Read KEY=VALUE pairs. A value is TOML if it can be, and text otherwise."""
+    """Read KEY=VALUE pairs. A value is TOML or a Python literal if it can be, and else text."""
     if not isinstance(value, str | list | tuple):
         return value
     args = {}
@@ -20,31 +33,34 @@ def parse_env_args(value: Any) -> Any:
         key, equals, text = str(pair).partition("=")
         if not equals or not key:
             raise ValueError("should be KEY=VALUE")
-        literal = text.lower() if text in ("True", "False") else text
-        try:
-            parsed = tomllib.loads(f"value = {literal}")["value"]
-            json.dumps(parsed)  # Dates do not survive JSON, so they stay text.
-        except (tomllib.TOMLDecodeError, TypeError):
-            parsed = text
-        args[key.strip()] = parsed
+        args[key.strip()] = _value_of(text)
     return args
 
 
-def _storable(args: Any) -> Any:
-    def check(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: check(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [check(item) for item in value]
-        if not isinstance(value, str | int | float):
-            raise ValueError("can hold only text, numbers and lists. Use a factory for the rest")
-        return value
+def _value_of(text: str) -> Any:
+    require_shallow(text, "--env-arg")
+    with suppress(tomllib.TOMLDecodeError, TypeError):
+        parsed = tomllib.loads(f"value = {text}")["value"]
+        json.dumps(parsed)  # Dates do not survive JSON, so they stay text.
+        return parsed
+    with suppress(ValueError):
+        # Only what is plainly Python: 1,5 and 0x may be names, or a decimal comma.
+        if text.strip().startswith(("(", "[", "{", "None", "True", "False", ".", "-.")):
+            return literals.parse(text)
+    return text
 
-    return check(parse_env_args(args))
+
+def _storable(args: Any) -> Any:
+    args = parse_env_args(args)
+    return {key: literals.stored(x) for key, x in args.items()} if isinstance(args, dict) else args
 
 
 def _names(value: Any) -> list[str]:
-    return [names.name_of(item) for item in (value if isinstance(value, list | tuple) else [value])]
+    wrappers = [names.name_of(x) for x in (value if isinstance(value, list | tuple) else [value])]
+    for wrapper in wrappers:
+        require_shallow(wrapper, "--wrapper")
+        literals.split_call(wrapper)
+    return wrappers
 
 
 EnvArgs = Annotated[
@@ -55,7 +71,7 @@ EnvArgs = Annotated[
 Wrappers = Annotated[
     list[str],
     BeforeValidator(_names),
-    Field(description="module:Name of a Gymnasium wrapper, innermost first; repeatable."),
+    Field(description="A wrapper, as module:Name or 'module:Name(key=value)'; innermost first."),
     Tag.USER_CODE,
 ]
 
@@ -107,7 +123,7 @@ class EnvOptions(Options):
 class RunOptions(Options):
     """Run"""
 
-    steps: PositiveCount | None = option(
+    steps: Count | None = option(
         200_000, "Total agent steps over all environments. The last rollout is finished."
     )
     minutes: Positive | None = option(
@@ -124,6 +140,16 @@ class RunOptions(Options):
         "Start from this run's weights. Its network's options outrank the preset's.",
         Tag.FIXED,
     )
+    demonstrations: str | None = option(
+        None,
+        "First imitate this Minari data set or CSV log. With --steps 0, do only that.",
+        Tag.FIXED,
+    )
+    imitation_updates: PositiveCount = option(6000, "Gradient steps of that imitation.", Tag.FIXED)
+    hold_steps: Count = option(10_000, "After it, steps in which only the critic learns.")
+    rehearse_steps: Count = option(
+        100_000, "Steps over which an agent with replay goes on imitating, less and less."
+    )
     checkpoint_every: Count = option(
         50_000, "Steps between checkpoints; 0: first and last only.", Tag.INCIDENTAL
     )
@@ -134,7 +160,9 @@ class RunOptions(Options):
     eval_every: Count = option(
         25_000, "Steps between evaluations; 0 turns them off.", Tag.INCIDENTAL
     )
-    eval_episodes: PositiveCount = option(10, "Greedy episodes in each evaluation.", Tag.INCIDENTAL)
+    eval_episodes: Annotated[PositiveCount, Field(le=MOST_EPISODES)] = option(
+        10, "Greedy episodes in each evaluation.", Tag.INCIDENTAL
+    )
     best_metric: str = option(
         "return",
         "What picks the best checkpoint: return, success_rate or a key of info.",
@@ -164,7 +192,7 @@ class RunOptions(Options):
     keep_versions: PositiveCount = option(
         3, "How many of its published versions a run keeps.", Tag.INCIDENTAL
     )
-    threads: Annotated[PositiveCount, Field(le=1024)] | None = option(
+    threads: Processes | None = option(
         None, "CPU threads. By default, chosen from the network and the machine.", Tag.INCIDENTAL
     )
     device: Literal["cpu", "gpu"] | None = option(
@@ -182,10 +210,12 @@ class RunOptions(Options):
     overlap: bool = option(
         False, "Without workers or a store: collect the next rollout while learning from this one."
     )
-    env_processes: Annotated[Count, Field(le=512)] = option(
+    env_processes: Annotated[Count, Field(le=MOST_PROCESSES)] = option(
         0, "Step the environments in this many local processes.", Tag.INCIDENTAL
     )
-    workers: Count = option(0, "Collect on this many Ray workers, each with --num-envs of its own.")
+    workers: Annotated[Count, Field(le=MOST_PROCESSES)] = option(
+        0, "Collect on this many Ray workers, each with --num-envs of its own."
+    )
     ray: str | None = option(
         None, "Address of a Ray cluster to join, in place of a local Ray.", Tag.INCIDENTAL
     )
@@ -193,7 +223,7 @@ class RunOptions(Options):
         None, "Learn from actors through this MongoDB URI. TFRL_STORE works too."
     )
     study: str = option("default", "Keeps runs in one database apart.", Tag.INCIDENTAL)
-    queue_size: PositiveCount = option(4, "Batches that the store holds before actors wait.")
+    queue_size: Repeats = option(4, "Batches that the store holds before actors wait.")
     max_lag: Count = option(8, "On-policy agents drop batches more than this many updates old.")
 
     @property
@@ -203,6 +233,25 @@ class RunOptions(Options):
         own = {"return": "return_mean", "return_mean": "return_mean", "success_rate": key}
         return f"eval/{own[key]}" if key in own else f"eval/info/{key.removeprefix('info/')}"
 
+    def idle(self) -> dict[str, str]:
+        """The options that can have no effect here, each with what it needs."""
+        needs = {
+            "--store": (self.store, "study", "queue_size", "max_lag"),
+            "--publish-to": (self.publish_to, "keep_versions"),
+            "--eval-every": (self.eval_every, "eval_episodes", "best_metric", "best_is"),
+            "--demonstrations": (
+                self.demonstrations,
+                "imitation_updates",
+                "hold_steps",
+                "rehearse_steps",
+            ),
+            "a run without --workers or --store": (
+                not (self.workers or self.ray or self.store),
+                "overlap",
+            ),
+        }
+        return unmet(needs)
+
     def is_better(self, score: float, other: float) -> bool:
         return score > other if self.best_is == "highest" else score < other
 
@@ -210,6 +259,10 @@ class RunOptions(Options):
     def _agree(self) -> Self:
         if self.steps is None and not self.minutes:
             raise ValueError("A run needs an end. Give --steps or --minutes.")
+        if self.steps == 0 and not self.demonstrations:
+            raise ValueError(
+                "--steps is '0', which is only for imitating --demonstrations. Ask for more."
+            )
         if self.store and (self.workers or self.ray):
             raise ValueError("--store (or TFRL_STORE) cannot be used with --workers or --ray.")
         if self.publish_to and not self.eval_every:

@@ -18,6 +18,8 @@ def connect(address: str | None, workers: int) -> tuple[Any, bool]:
     # Ray reads these as it is imported. They turn off its usage report and, for a local Ray,
     # make it take the loopback address where it would probe an outside one to find its own.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Or, under `uv run`, Ray would upload this folder and build another environment for it.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     if not address:
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray

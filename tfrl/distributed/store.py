@@ -4,6 +4,7 @@ docs/formats.md describes the collections. Times are the server's, so no two clo
 """
 
 import logging
+import re
 import warnings
 from typing import Any, Self
 
@@ -23,6 +24,14 @@ PARTING_SECONDS = 1.0
 OUTAGES = (errors.ConnectionFailure, errors.CursorNotFound, errors.WriteConcernError)
 """What a store that is down or restarting raises. Worth retrying."""
 
+_TIMEOUTS: dict[str, Any] = {
+    "serverSelectionTimeoutMS": 3000,
+    "connectTimeoutMS": 3000,
+    "socketTimeoutMS": 60_000,
+    "heartbeatFrequencyMS": 2000,
+}
+"""Unless the URI has its own."""
+
 Document = dict[str, Any]
 
 
@@ -41,10 +50,9 @@ class Store:
                 raise ValueError
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Its warnings can quote a password.
-                self._client: Any = pymongo.MongoClient(
-                    uri, serverSelectionTimeoutMS=3000, connectTimeoutMS=3000,
-                    socketTimeoutMS=60_000, heartbeatFrequencyMS=2000,
-                )  # fmt: skip
+                given = {key.lower() for key in re.findall(r"[?&;](\w+)=", uri)}
+                timeouts = {key: x for key, x in _TIMEOUTS.items() if key.lower() not in given}
+                self._client: Any = pymongo.MongoClient(uri, **timeouts)
         except (errors.ConfigurationError, ValueError):
             raise InputError(
                 "--store should be a URI such as mongodb://user:password@host:27017/database, "
@@ -53,7 +61,9 @@ class Store:
         self._database = database = self._client.get_default_database("tfrl")
         # Journaled, so that what was acknowledged survives a killed mongod. Blobs need not wait:
         # each is followed by a journaled write that names it.
-        durable = database.with_options(write_concern=pymongo.WriteConcern(j=True))
+        durable = database.with_options(
+            write_concern=pymongo.WriteConcern(**{"j": True, **database.write_concern.document})
+        )
         self.studies, self.batches = durable.studies, durable.batches
         self.actors = database.actors
         self._blobs = gridfs.GridFS(database, "blobs")
@@ -64,7 +74,9 @@ class Store:
             if isinstance(error, errors.OperationFailure):
                 raise InputError(
                     f"The store at {self.address} refused access. Put a user name and a password "
-                    "in the URI (--store or TFRL_STORE); they are never saved with a run."
+                    "in the URI (--store or TFRL_STORE); they are never saved with a "
+                    "run. For a user "
+                    "that is defined in the admin database, add ?authSource=admin."
                 ) from None
             raise RunError(
                 f"Cannot reach the store at {self.address}. Start mongod, or check the URI."
@@ -94,6 +106,10 @@ class Store:
     def put_blob(self, name: str, data: bytes, **labels: Any) -> None:
         self.delete_blob(name)  # An attempt that an outage cut short may have left chunks.
         self._blobs.put(data, _id=name, study=self.study, chunk_size=4 * 2**20, **labels)
+        # GridFS takes the date from this machine's clock.
+        self._database["blobs.files"].update_one(
+            {"_id": name}, {"$currentDate": {"uploadDate": True}}
+        )
 
     def get_blob(self, name: Any) -> bytes | None:
         try:

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.vector import VectorEnv
 
-from tfrl import names
+from tfrl import literals, names
 from tfrl.core import EnvConfig
 from tfrl.envs import ids
 from tfrl.envs.atari.emulator import AtariBatch
@@ -114,7 +114,7 @@ def _make(config: EnvConfig, found: Any, render: bool, size: int) -> Any:
         if ".box2d." in creator:
             require("Box2D", config.id, None)
         creator = load_env_creator(creator)
-    args = dict(config.args)
+    args = {key: literals.restored(value) for key, value in config.args.items()}
     accepted = _keywords(creator)
     for key in args:
         if accepted is not None and key not in accepted:
@@ -151,12 +151,24 @@ def _make(config: EnvConfig, found: Any, render: bool, size: int) -> Any:
             "Set its own limit, with --env-arg."
         )
     for wrapper in config.wrappers:
-        env = names.resolve(wrapper)(env)
+        env = _wrapped(env, wrapper)
     if render and env.render_mode != "rgb_array":
         raise InputError(
             f"{config.id} cannot be recorded: it must take render_mode='rgb_array' and draw it."
         )
     return env
+
+
+def _wrapped(env: Any, wrapper: str) -> Any:
+    name, args, keywords = literals.split_call(wrapper)
+    wrap = names.resolve(name)
+    try:
+        inspect.signature(wrap).bind(env, *args, **keywords)
+    except TypeError as error:
+        raise InputError(
+            f"The wrapper {name}: {error}. Write --wrapper '{name}(key=value)'."
+        ) from None
+    return wrap(env, *args, **keywords)
 
 
 def _keywords(creator: Any) -> list[str] | None:

@@ -30,7 +30,8 @@ class GymBatch:
         self._name, self._has_mask = config.id, config.action_mask
         self.envs, self.size, first = envs, len(envs), envs[0]
         spec = spec_of(first.observation_space, first.action_space, config)
-        capabilities = frozenset({"goals"} if has_goals(first, spec) else ())
+        can = {"goals": has_goals(first, spec), "statistics": keeps_statistics(first)}
+        capabilities = frozenset(name for name, is_so in can.items() if is_so)
         self.spec = replace(spec, time_limit=_time_limit(first), capabilities=capabilities)
         self.frames_per_second = first.metadata.get("render_fps") or 30
         self._ask_for_masks = first.has_wrapper_attr("action_masks")
@@ -130,6 +131,15 @@ def _separate(leaf: Leaf, actions: np.ndarray) -> list[Any]:
     """Copies, which an environment may change; and a Discrete action as a Python int."""
     is_index = leaf.kind == "discrete" and not leaf.shape
     return actions.tolist() if is_index else list(map(np.array, actions))
+
+
+def keeps_statistics(env: Any) -> bool:
+    """Whether a wrapper has running statistics, as Gymnasium's normalising ones do."""
+    while hasattr(env, "env"):
+        if any(type(x).__name__ == "RunningMeanStd" for x in vars(env).values()):
+            return True
+        env = env.env
+    return False
 
 
 def _time_limit(env: gymnasium.Env) -> int | None:

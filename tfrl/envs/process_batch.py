@@ -1,22 +1,16 @@
 """A batch whose environments are shared out among local processes, each running `process.py`."""
 
-import os
-import subprocess
-import sys
-from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from tfrl import children
 from tfrl.core import Actions, EnvConfig, EnvSpec, Observations
-from tfrl.envs import pipes
 from tfrl.envs.batch import Step
 from tfrl.errors import InputError, RemoteTraceback, RunError, UserCodeError
 from tfrl.stored import to_json
-
-_CLOSING_SECONDS = 5
 
 
 class ProcessDied(RunError):
@@ -30,18 +24,7 @@ class ProcessBatch:
         self._name, self.size = config.id, size
         edges = np.linspace(0, size, min(processes, size) + 1).round().astype(int).tolist()
         self._shares = [slice(*pair) for pair in pairwise(edges)]
-        threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        environment = threads | os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        self._children: list[Any] = [
-            # A session of its own: Ctrl-C is for the parent, which saves before it ends them.
-            subprocess.Popen(
-                [sys.executable, "-P", "-m", "tfrl.envs.process", str(os.getpid())],
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
-            for _ in self._shares
-        ]  # fmt: skip
+        self._children = [children.start("tfrl.envs.process") for _ in self._shares]
         try:
             orders: list[Any] = [
                 ({"config": to_json(config), "size": x.stop - x.start, "seed": seed + x.start}, {})
@@ -82,28 +65,20 @@ class ProcessBatch:
         raise InputError("Environments in other processes cannot be recorded.")
 
     def close(self) -> None:
-        for child in self._children:
-            for pipe in (child.stdin, child.stdout):
-                with suppress(OSError):
-                    pipe.close()  # At which it closes its environments, and exits.
-        for child in self._children:
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(_CLOSING_SECONDS)
-            child.kill()
-            child.wait()
+        children.stop(self._children)
 
-    def _joined(self, replies: list[tuple[Any, pipes.Arrays]]) -> Observations:
+    def _joined(self, replies: list[tuple[Any, children.Arrays]]) -> Observations:
         names = [leaf.name for leaf in self.spec.observations]
         return {name: np.concatenate([parts[name] for _, parts in replies]) for name in names}
 
-    def _ask(self, orders: list[tuple[Any, pipes.Arrays]]) -> list[tuple[Any, pipes.Arrays]]:
+    def _ask(self, orders: list[tuple[Any, children.Arrays]]) -> list[tuple[Any, children.Arrays]]:
         """All are asked before any is heard, so that they work at the same time."""
         replies = []
         try:
             for child, order in zip(self._children, orders, strict=True):
-                pipes.send(child.stdin, *order)
+                children.send(child.stdin, *order)
             for child in self._children:
-                replies.append(pipes.receive(child.stdout))
+                replies.append(children.receive(child.stdout))
                 if isinstance(note := replies[-1][0], dict) and "error" in note:
                     if note["traceback"]:
                         raise UserCodeError(note["error"]) from RemoteTraceback(note["traceback"])

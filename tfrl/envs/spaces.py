@@ -1,5 +1,6 @@
 """Gymnasium spaces as plain data."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,6 +12,7 @@ from gymnasium import spaces
 from tfrl.core import EnvConfig, EnvSpec
 from tfrl.errors import InputError
 from tfrl.leaf import MASK, Leaf
+from tfrl.limits import MOST_CHOICES, MOST_ELEMENTS, MOST_LEAVES, MOST_NESTING
 
 # Environments often write "no bound" as the largest float32.
 _EFFECTIVELY_INFINITE = 1e30
@@ -41,6 +43,11 @@ def _leaves(what: str, space: spaces.Space) -> list[Leaf]:
         while name in leaves or name == MASK:
             name += "_"
         leaves[name] = _leaf(name, part, path)
+        if len(leaves) > MOST_LEAVES:
+            raise InputError(
+                f"The {what} space is over the limit of {MOST_LEAVES} leaves. Join some "
+                "into one Box."
+            )
     if not leaves:
         raise InputError(f"The {what} space is empty, so there is nothing to learn.")
     return list(leaves.values())
@@ -68,6 +75,10 @@ def _axes(leaf: Leaf, channels: str | None) -> str:
 
 
 def _walk(space: spaces.Space, path: list[Any]) -> Iterator[tuple[list[Any], spaces.Space]]:
+    if len(path) > MOST_NESTING:
+        raise InputError(
+            f"A space is nested deeper than the limit of {MOST_NESTING} levels. Flatten it."
+        )
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:
@@ -92,6 +103,19 @@ def _leaf(name: str, space: spaces.Space, path: list[Any]) -> Leaf:
             f"{type(space).__name__} spaces are not supported. Use --wrapper to turn this one "
             "into a Box, Discrete, MultiDiscrete or MultiBinary."
         )
+    size = math.prod(space.shape or ())
+    if size > MOST_ELEMENTS:
+        raise InputError(
+            f"{name} has {size:,} elements, over the limit of {MOST_ELEMENTS:,}. Shrink "
+            "it with a wrapper."
+        )
+    if not isinstance(space, spaces.Box):
+        choices = np.broadcast_to(np.float64(high) - low + 1, space.shape or ()).sum()
+        if choices > MOST_CHOICES:
+            raise InputError(
+                f"{name} has {choices:,.0f} choices, over the limit of {MOST_CHOICES:,}. Split it "
+                "into a MultiDiscrete, or describe it by a Box of features."
+            )
     return Leaf(
         name=name,
         kind="box" if isinstance(space, spaces.Box) else "discrete",

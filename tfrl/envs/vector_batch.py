@@ -9,6 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from tfrl.core import Actions, EnvConfig, Observations
 from tfrl.envs.batch import Step
+from tfrl.envs.gym_batch import keeps_statistics
 from tfrl.envs.returned import Returned, blamed_on
 from tfrl.envs.spaces import spec_of
 from tfrl.leaf import MASK, nested
@@ -22,7 +23,12 @@ class VectorBatch:
         self._name, self._env, self._has_mask = config.id, env, config.action_mask
         self.size = env.num_envs
         spec = spec_of(env.single_observation_space, env.single_action_space, config)
-        self.spec = replace(spec, capabilities=frozenset({"vector"}))
+        self.spec = replace(
+            spec,
+            capabilities=frozenset(
+                {"vector", "statistics"} if keeps_statistics(env) else {"vector"}
+            ),
+        )
         self.frames_per_second = env.metadata.get("render_fps") or 30
         self._returned = Returned(self._name, self.spec)
         # The attribute first: instances of one class can share, and overwrite, their metadata.

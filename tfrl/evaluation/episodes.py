@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from tfrl import runtime, seeds
-from tfrl.core import EnvConfig, EnvSpec
-from tfrl.envs.batch import EnvBatch
+from tfrl.core import EnvConfig, EnvSpec, Observations
+from tfrl.envs.batch import EnvBatch, Step
 from tfrl.envs.build import build_envs
 from tfrl.errors import InputError
+from tfrl.evaluation.functions import FunctionPolicy
 from tfrl.evaluation.video import Video, Window
 from tfrl.leaf import by_name
 from tfrl.measures import SUCCESS, columns, means
@@ -20,6 +21,19 @@ from tfrl.policies import Player, Policy
 
 STEPS_WITHOUT_A_LIMIT = 10_000
 DEFAULT_GAMES = 10
+
+
+class Recorder(Protocol):
+    def add(
+        self,
+        spec: EnvSpec,
+        before: Observations,
+        actions: Observations,
+        step: Step,
+        active: np.ndarray,
+    ) -> None: ...
+
+    def end_episodes(self) -> None: ...
 
 
 @dataclass
@@ -67,6 +81,7 @@ def play_episodes(
     show_every: int = 1,
     max_steps: int | None = None,
     should_stop: Callable[[], bool] = lambda: False,
+    recorder: Recorder | None = None,
 ) -> Evaluation:
     """Play in waves of `envs.size`. Viewers see the first environment.
 
@@ -83,6 +98,8 @@ def play_episodes(
         returns, lengths = np.zeros(envs.size), np.zeros(envs.size, np.int64)
         actions = {x.name: np.zeros((envs.size, *x.shape), x.dtype) for x in envs.spec.actions}
         player = Player(policy)
+        if isinstance(policy, FunctionPolicy):
+            policy.begin_episode()
         measures: dict[int, dict[str, float]] = {}
         for time in range(max_steps):
             if should_stop():
@@ -97,6 +114,8 @@ def play_episodes(
             for name, values in by_name(envs.spec.actions, chosen, "actions").items():
                 actions[name][rows] = values
             step = envs.step(actions if envs.spec.action_parts else actions["action"], active)
+            if recorder:
+                recorder.add(envs.spec, observations, actions, step, active)
             observations = step.observations
             returns += step.rewards * active
             lengths += active
@@ -105,6 +124,8 @@ def play_episodes(
             player.keep(going_on[active] if envs.can_pause else np.ones(envs.size, bool))
             if not (active := going_on).any():
                 break
+        if recorder:
+            recorder.end_episodes()
         result.measures += [measures.get(index, {}) for index in range(count)]
         result.returns += returns[:count].tolist()
         result.lengths += lengths[:count].tolist()
@@ -124,10 +145,13 @@ def evaluate_policy(
     video: Path | None = None,
     render: bool = False,
     should_stop: Callable[[], bool] = lambda: False,
+    recorder: Recorder | None = None,
 ) -> Evaluation:
     """Build the environments, play, and clean up. When watching, games go one at a time."""
     watched = bool(video or render)
-    games = 1 if env.single_instance else min(episodes, games or (1 if watched else DEFAULT_GAMES))
+    # A function may keep state, as a PID controller does, so it plays one episode at a time.
+    is_alone = env.single_instance or isinstance(policy, FunctionPolicy)
+    games = 1 if is_alone else min(episodes, games or (1 if watched else DEFAULT_GAMES))
     with seeds.own_globals(seed), ExitStack() as stack:
         envs = build_envs(env, games, pausable=True, render=watched, threads=runtime.cpu_count())
         stack.enter_context(closing(envs))
@@ -143,5 +167,5 @@ def evaluate_policy(
             viewers.append(stack.enter_context(Window(env.id, envs.frames_per_second)).show)
         return play_episodes(
             policy, envs, env.id, episodes, seed,
-            sample=sample, viewers=viewers, should_stop=should_stop,
+            sample=sample, viewers=viewers, should_stop=should_stop, recorder=recorder,
         )  # fmt: skip

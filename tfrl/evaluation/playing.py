@@ -2,12 +2,17 @@
 
 import dataclasses
 import logging
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from tfrl import seeds
 from tfrl.config.commands import EpisodeOptions
 from tfrl.core import EnvConfig, EnvSpec
-from tfrl.evaluation.episodes import STEPS_WITHOUT_A_LIMIT, Evaluation, evaluate_policy
+from tfrl.envs.build import build_envs
+from tfrl.errors import InputError
+from tfrl.evaluation.episodes import STEPS_WITHOUT_A_LIMIT, Evaluation, Recorder, evaluate_policy
+from tfrl.evaluation.functions import FunctionPolicy
 from tfrl.evaluation.video import check_video, check_window
 from tfrl.files import user_path
 from tfrl.policies import Policy
@@ -26,11 +31,15 @@ def ready(options: EpisodeOptions) -> EpisodeOptions:
 
 
 def play(
-    policy: Policy, spec: EnvSpec, trained_on: EnvConfig, options: EpisodeOptions
+    policy: Policy,
+    spec: EnvSpec,
+    trained_on: EnvConfig,
+    options: EpisodeOptions,
+    recorder: Recorder | None = None,
 ) -> Evaluation:
     result = evaluate_policy(
         policy, spec, _environment(trained_on, options), options.episodes, options.seed or 0,
-        sample=options.sample, games=options.games, render=options.render,
+        sample=options.sample, games=options.games, render=options.render, recorder=recorder,
         video=user_path(options.video) if options.video else None,
     )  # fmt: skip
     if result.cut:
@@ -39,6 +48,14 @@ def play(
             result.cut, options.episodes, f"{STEPS_WITHOUT_A_LIMIT:,}",
         )  # fmt: skip
     return result
+
+
+def function_player(function: Any, options: EpisodeOptions) -> tuple[Policy, EnvSpec, EnvConfig]:
+    if not options.env:
+        raise InputError("A function does not say which environment it is for. Add --env.")
+    env = _environment(EnvConfig(options.env, action_mask=options.action_mask), options)
+    with seeds.own_globals(0), closing(build_envs(env, 1)) as envs:
+        return FunctionPolicy(function, envs.spec), envs.spec, env
 
 
 def _environment(trained_on: EnvConfig, options: EpisodeOptions) -> EnvConfig:

@@ -21,17 +21,28 @@ class Description:
     env_config: EnvConfig
     env_spec: EnvSpec
     noise_size: int
+    run: str | None = None
+    """The id of the run that learned it. Older exports lack this and the rest."""
+    created: str | None = None
+    score: float | None = None
+    metric: str | None = None
+    """The tag of what `score` measures, such as eval/return_mean."""
 
     def to_json(self) -> str:
         """In format 1 unless it uses something newer, so that released clients can play it."""
         # Which axis of a picture is which matters only inside the network.
         plain = replace(self, env_spec=self.env_spec.laid_out_as(None))
         return json.dumps(
-            {"format": EXPORT_FORMAT if uses_later_fields(plain) else 1, **to_json(plain)}
+            {
+                "format": EXPORT_FORMAT
+                if uses_later_fields(plain) or self.env_config.has_literals
+                else 1,
+                **to_json(plain),
+            }
         )
 
     @classmethod
-    def from_json(cls, text: bytes, origin: str) -> "Description":
+    def from_json(cls, text: bytes | str, origin: str) -> "Description":
         try:
             data = json.loads(text)
             check_format(data["format"], EXPORT_FORMAT, origin)
@@ -39,7 +50,9 @@ class Description:
             return from_json(
                 cls, data, env_config=env, env_spec=EnvSpec.from_json(data["env_spec"])
             )
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(
                 f"{origin} does not describe itself as tfrl's exports do ({error!r}). "
                 "Make it with `tfrl export`."

@@ -1,13 +1,21 @@
 """An export, loaded into this process."""
 
+import glob
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfrl.compiling.compiler import DirectCall
 from tfrl.core import Observations
 from tfrl.errors import InputError, RunError
+from tfrl.exporting.checksums import verify_checksums
 from tfrl.exporting.description import WARMUP_FILE, Description, describe_inputs
 from tfrl.policies import SignaturePolicy
 from tfrl.wire import messages, tensors
@@ -18,9 +26,16 @@ class SavedModel:
 
     def __init__(self, path: Path) -> None:
         try:
-            self._loaded = tf.saved_model.load(str(path.absolute()))
+            verify_checksums(path)
+            with _where_tensorflow_can_read(path) as readable:
+                self._loaded = tf.saved_model.load(str(readable))
+                requests = _warmup_requests(readable)
             self.signatures = dict(self._loaded.signatures)
-            for request in _warmup_requests(path):
+            self._calls = {
+                name: (DirectCall(each), sorted(each.structured_input_signature[1]))
+                for name, each in self.signatures.items()
+            }
+            for request in requests:
                 inputs = {name: tensors.decode(x) for name, x in request.inputs.items()}
                 self.run(request.model_spec.signature_name or messages.DEFAULT_SIGNATURE, inputs)
         except Exception as error:  # TensorFlow raises many kinds for a damaged folder.
@@ -28,24 +43,40 @@ class SavedModel:
             raise RunError(f"Cannot load {path}: {reason}") from None
 
     def run(self, signature: str, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        outputs = self.signatures[signature](**{k: tf.constant(x) for k, x in inputs.items()})
-        return {name: np.asarray(output) for name, output in outputs.items()}
+        call, names = self._calls[signature]
+        return {key: np.asarray(x) for key, x in call([inputs[name] for name in names]).items()}
+
+    def describe(self, origin: str) -> Description:
+        if "describe" not in self.signatures:
+            raise InputError(f"{origin} has no `describe` signature. Make it with `tfrl export`.")
+        return Description.from_json(
+            self.run("describe", describe_inputs())["description"][0], origin
+        )
 
 
 class SavedPolicy(SignaturePolicy):
     """A `Policy` on one version of a tfrl export."""
 
-    def __init__(self, path: Path, rng: np.random.Generator) -> None:
-        self._model = SavedModel(path)
-        self._rng = rng
-        if "describe" not in self._model.signatures:
-            raise InputError(f"{path} has no `describe` signature. Make it with `tfrl export`.")
-        text = self._model.run("describe", describe_inputs())["description"][0]
-        self.description = Description.from_json(text, f"The export {path}")
+    def __init__(self, path: Path, rng: np.random.Generator | None = None) -> None:
+        self.path = path
+        self.saved_model = SavedModel(path)
+        self._rng = rng or np.random.default_rng()
+        self.description = self.saved_model.describe(f"The export {path}")
         self.spec = self.description.env_spec
 
     def answer(self, inputs: Observations, sample: bool, wanted: list[str]) -> Observations:
-        return self._model.run(*self.description.request(inputs, sample, self._rng))
+        return self.saved_model.run(*self.description.request(inputs, sample, self._rng))
+
+
+@contextmanager
+def _where_tensorflow_can_read(path: Path) -> Iterator[Path]:
+    """It takes brackets and stars in a path for a pattern, and on Windows only knows ASCII."""
+    text = str(path.absolute())
+    if not glob.has_magic(text) and (os.name != "nt" or text.isascii()):
+        yield path.absolute()
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(shutil.copytree(path, Path(folder, "export")))
 
 
 def _warmup_requests(path: Path) -> list[Any]:

@@ -1,42 +1,46 @@
 """Writing a policy as a SavedModel that TF-Serving can run."""
 
-import errno
-import os
-import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfrl.core import EnvConfig, EnvSpec, Observations
+from tfrl.config.config import Config
+from tfrl.core import EnvSpec, Observations
 from tfrl.errors import RunError
+from tfrl.exporting.checksums import write_checksums
 from tfrl.exporting.description import WARMUP_FILE, Description, describe_inputs
 from tfrl.exporting.loading import SavedModel
-from tfrl.exporting.versions import check_export_folder, versions_in
-from tfrl.files import STAGING_PREFIX, flush_to_disk
 from tfrl.networks.policy import LivePolicy, PolicyModel
 from tfrl.wire import messages, tensors
 
 
-def export_policy(policy: LivePolicy, agent: str, env: EnvConfig, step: int, folder: Path) -> Path:
-    """Write, check, and only then rename into place as the folder's next version."""
-    description = Description(agent, step, env, policy.spec, policy.noise_size)
-    check_export_folder(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    holder = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
-    try:
-        # A child of the private folder, so that a container's user can read it.
-        staging = holder / "export"
-        _save(policy.model, description, staging)
-        _check(policy, description, staging)
-        flush_to_disk(staging)
-        return _publish(staging, folder)
-    except tf.errors.OpError as error:
-        raise RunError(f"Exporting to {folder} failed: {error.message}.") from None
-    finally:
-        shutil.rmtree(holder, ignore_errors=True)
+@contextmanager
+def saved(policy: LivePolicy, description: Description) -> Iterator[Path]:
+    """A checked SavedModel in a temporary folder, whose plain path TensorFlow can write to."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "export")
+        try:
+            _save(policy.model, description, path)
+        except tf.errors.OpError as error:
+            raise RunError(f"Exporting failed: {error.message}.") from None
+        write_checksums(path)
+        _check(policy, description, path)
+        yield path
+
+
+def describe(
+    policy: LivePolicy, config: Config, run_id: str, step: int, score: float | None
+) -> Description:
+    return Description(
+        config.agent, step, config.env, policy.spec, policy.noise_size, run_id,
+        datetime.now().astimezone().isoformat(timespec="seconds"), score, config.run.best_tag,
+    )  # fmt: skip
 
 
 def _save(model: PolicyModel, description: Description, path: Path) -> None:
@@ -93,18 +97,6 @@ def _check(policy: LivePolicy, description: Description, path: Path) -> None:
                     f"The export's `{name}` differs from the live policy's, so it was not "
                     "published. A custom network must be deterministic, and its weights finite."
                 )
-
-
-def _publish(staging: Path, folder: Path) -> Path:
-    while True:
-        target = folder / str(max(versions_in(folder), default=0) + 1)
-        try:
-            os.rename(staging, target)
-            return target
-        except OSError as error:
-            # Another export took this number first.
-            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
-                raise
 
 
 def example_observations(spec: EnvSpec, size: int, rng: np.random.Generator) -> Observations:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfrl.config.agent import AgentOptions
 from tfrl.core import EnvSpec
 from tfrl.leaf import MASK, MEMORY
-from tfrl.networks.heads import by_output
+from tfrl.networks.heads import IMITATING_LOG_STD, by_output
 from tfrl.networks.joined_head import head_for
 from tfrl.networks.memory import FOLLOWS, Memory
 from tfrl.networks.policy import PolicyModel, Tensors
@@ -88,6 +88,13 @@ class ActorCritic(PolicyModel):
         actions = self.actions.draw(parameters, noise, self._uniform_share())
         log_probs = self.distribution(parameters).log_prob(actions)
         return self.actions.for_environment(actions), actions, log_probs, *memory.values()
+
+    def imitate(self, observations: Tensors, actions: tf.Tensor) -> Any:
+        return self.actions.imitate(self(observations, with_value=False)[0], actions)
+
+    def after_imitation(self) -> None:
+        for log_std in self.log_stds:
+            log_std.assign(tf.minimum(log_std, IMITATING_LOG_STD))
 
     def _forward(self, observations: Tensors, with_value: bool) -> tuple[tf.Tensor, Any, Tensors]:
         inputs = self.encoder(observations)

@@ -18,6 +18,9 @@ from tfrl.networks import distributions
 _IMPOSSIBLE = -1e30
 # Beyond this tanh is so flat that a mean which drifted there could not find its way back.
 _FARTHEST_SQUASHED_MEAN = 2.0
+IMITATING_LOG_STD = -1.5
+"""How widely a Gaussian policy explores around what it has imitated."""
+_DOUBT = 0.02
 _NOISE_MARGIN = 1e-7
 
 
@@ -68,6 +71,16 @@ class CategoricalHead:
 
     def penalty(self, parameters: tf.Tensor) -> Any:
         return 0.0
+
+    def imitate(self, parameters: tf.Tensor, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Cross-entropy, with enough doubt left to explore; and the share of wrong choices."""
+        log_probs = tf.nn.log_softmax(self.table(parameters))
+        legal = tf.cast(log_probs > _IMPOSSIBLE / 2, tf.float32)
+        wanted = legal * (
+            tf.one_hot(actions, legal.shape[-1]) + _DOUBT / tf.reduce_sum(legal, -1, True)
+        )
+        is_wrong = tf.cast(tf.not_equal(self.best(parameters), actions), tf.float32)
+        return -tf.reduce_sum(wanted * log_probs, [1, 2]), tf.reduce_mean(is_wrong, 1)
 
     def legal_combinations(self, mask: tf.Tensor) -> tf.Tensor:
         """[B, combinations]: those whose every choice is legal."""
@@ -142,6 +155,11 @@ class GaussianHead:
             return 0.0
         beyond = tf.nn.relu(tf.abs(parameters) - _FARTHEST_SQUASHED_MEAN) * self._squashed
         return 0.1 * tf.reduce_sum(tf.square(beyond), axis=1)
+
+    def imitate(self, parameters: tf.Tensor, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The absolute distance, as loss and as error. A teacher's slips hardly move a median."""
+        distance = tf.reduce_mean(tf.abs(parameters - actions), axis=1)
+        return distance, distance
 
     def best(self, parameters: tf.Tensor) -> tf.Tensor:
         return parameters

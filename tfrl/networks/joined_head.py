@@ -38,6 +38,11 @@ class JoinedHead:
     def penalty(self, parameters: tf.Tensor) -> Any:
         return sum(head.penalty(own) for head, own in self._parts(parameters))
 
+    def imitate(self, parameters: tf.Tensor, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        parts = zip(self._parts(parameters), self._split(actions), strict=True)
+        losses, errors = zip(*(head.imitate(own, x) for (head, own), x in parts), strict=True)
+        return sum(losses), sum(errors) / len(errors)
+
     def best(self, parameters: tf.Tensor) -> tf.Tensor:
         return _row([head.best(own) for head, own in self._parts(parameters)])
 

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfrl.compiling.loops import number
 from tfrl.config.agent import AgentOptions
 
 
@@ -14,7 +15,7 @@ class Optimizer:
 
     def __init__(self, options: AgentOptions, trained: list[Any]) -> None:
         self.trained = trained
-        self._max_norm = options.max_grad_norm
+        self._max_norm = number(options.max_grad_norm) if options.max_grad_norm else None
         if options.optimizer == "adam":
             self._keras = keras.optimizers.Adam(
                 options.learning_rate,
@@ -61,7 +62,7 @@ class Optimizer:
     def apply(self, gradients: list[tf.Tensor]) -> tf.Tensor:
         """Take one step, and return the gradient's norm before clipping."""
         norm = tf.linalg.global_norm(gradients)
-        if self._max_norm:
+        if self._max_norm is not None:
             scale = self._max_norm / tf.maximum(norm, self._max_norm)
             gradients = [gradient * scale for gradient in gradients]
         self._keras.apply(gradients, self.trained)
@@ -72,7 +73,8 @@ class Optimizer:
         return self.apply(self.gradients(tape, loss))
 
 
-def move_towards(targets: list[Any], sources: list[Any], tau: float) -> None:
+def move_towards(targets: list[Any], sources: list[Any], tau: Any) -> None:
     """Polyak averaging; a `tau` of 1 copies."""
+    is_copy = isinstance(tau, int | float) and tau == 1
     for target, source in zip(targets, sources, strict=True):
-        target.assign(source if tau == 1 else target + tau * (source - target))
+        target.assign(source if is_copy else target + tau * (source - target))

@@ -53,6 +53,16 @@ class PolicyModel(keras.Model):
         """For training: the environment's action, the policy's own, and its log-probability."""
         raise NotImplementedError
 
+    def imitate(self, observations: Tensors, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """For --demonstrations: a loss [B] towards these actions, and the greedy error [B].
+
+        They are in the policy's own units, as `self.actions.from_environment` gives them.
+        """
+        raise NotImplementedError
+
+    def after_imitation(self) -> None:
+        """A chance to prepare for exploring near what was imitated."""
+
     def set_exploration(self, share: float) -> None:
         """Set the variable `exploration`, such as an epsilon, for `explore` to read."""
         # Assigning takes longer than a step of a small environment.
@@ -71,6 +81,19 @@ class PolicyModel(keras.Model):
         layers = ", ".join(f"{'conv' if len(x) > 2 else 'dense'} {x[-1]}" for x in kernels)
         return f"{sum(math.prod(x.shape) for x in self.trainable_weights):,} weights ({layers})"
 
+    def require_known_variables(self) -> None:
+        """Keras does not track a plain `tf.Variable`, so it would not be trained, saved or sent."""
+        traced = tf.function(self.greedy, autograph=False).get_concrete_function(
+            self.blank_observations()
+        )
+        known = {id(x.value) for x in self.variables}
+        for variable in traced.variables:
+            if id(variable) not in known:
+                raise InputError(
+                    f"The network uses a plain tf.Variable ({variable.name}), which would be left "
+                    "out of training, checkpoints and exports. Make it with self.add_weight."
+                )
+
     def create_weights(self) -> None:
         """Build every layer. Call it last in `__init__`."""
         if not hasattr(self, "noise_size"):
@@ -88,6 +111,7 @@ class LivePolicy(SignaturePolicy):
         self.model = model
         self.spec = model.spec
         self.noise_size = model.noise_size
+        self.is_known_slow = False
         self._rng = rng
         self._greedy = compiler.forward(model.greedy)
         self.sampled = compiler.forward(model.sample)
@@ -110,7 +134,7 @@ class Explorer:
         self.noise_size = policy.noise_size
         self.memory = policy.spec.leaf(MEMORY)
         self._live = policy.explore
-        self._may_explain = True
+        self._policy = policy
         self._act: Callable[..., list[np.ndarray]] | None = self._live
 
     def begin(self, request: Request) -> None:
@@ -120,7 +144,7 @@ class Explorer:
     def explore(self, observations: Observations, noise: np.ndarray) -> list[np.ndarray]:
         if self._act is None:
             self._act = self._live.frozen(observations, noise)
-            if self._may_explain and (obstacle := self._live.obstacle):
+            if not self._policy.is_known_slow and (obstacle := self._live.obstacle):
+                self._policy.is_known_slow = True
                 log.info("The policy acts through TensorFlow, not the quicker NumPy: %s.", obstacle)
-                self._may_explain = False
         return self._act(observations, noise)

@@ -1,6 +1,7 @@
 """Summing up updates into logged points, and the metrics.jsonl sink."""
 
 import json
+import math
 import os
 import time
 from collections import defaultdict
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from tfrl.experience.rollout import Rollout
 from tfrl.measures import MOST_MEASURES, SUCCESS, means
+from tfrl.runs.directory import parse_point
 
 
 class Interval:
@@ -96,13 +98,12 @@ class JsonLines:
 
 
 def _bytes_up_to(path: Path, step: int) -> int:
-    size = 0
+    """Only a tail is dropped: a half-written line, and whole lines that are past the step."""
+    size = kept = 0
     with path.open("rb") as file:
-        for line in file:
-            try:
-                if not line.endswith(b"\n") or json.loads(line)["step"] > step:
-                    break
-            except ValueError:
-                break
+        for number, line in enumerate(file, start=1):
             size += len(line)
-    return size
+            point = parse_point(line, path, number) if line.endswith(b"\n") else {"step": math.inf}
+            if point is None or point["step"] <= step:
+                kept = size
+    return kept

@@ -18,7 +18,7 @@ class Recorder:
         self._lines = JsonLines(run.metrics, step)
         self._board = TensorBoard(run.path, step)
         self._media = Media(self._board, learner.policy, config) if config.run.media else None
-        self._board.config(step, config)
+        self._board.config(step, config, run.id)
         if self._media and step == 0:
             self._media.graph()
 

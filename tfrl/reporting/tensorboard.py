@@ -1,7 +1,7 @@
 """The TensorBoard sink. It writes event records itself, at a few microseconds a scalar."""
 
+import logging
 import os
-import struct
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from google.protobuf.message import DecodeError
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
 
@@ -19,7 +18,10 @@ from tfrl.config.config import Config
 from tfrl.errors import RunError
 from tfrl.reporting.hparams import hparams_summaries
 
-_EVENT_FILES = "events.out.tfevents.*"
+log = logging.getLogger(__name__)
+
+_EVENT_FILES = "events.out.tfevents.*.tfrl"
+_RECORD_FRAME_BYTES = 16
 
 
 class TensorBoard:
@@ -34,6 +36,8 @@ class TensorBoard:
         self._path = folder / f"events.out.tfevents.{stamp}.tfrl"
         self._writer = tf.io.TFRecordWriter(str(self._path.absolute()))
         self._write(0, file_version="brain.Event:2")
+        if step:  # So that a TensorBoard which has read those events forgets them too.
+            self._write(step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def scalars(self, step: int, values: dict[str, float]) -> None:
         self._summary(step, (Summary.Value(tag=tag, simple_value=x) for tag, x in values.items()))
@@ -49,11 +53,11 @@ class TensorBoard:
     def graph(self, step: int, graph_def: Any) -> None:
         self._write(step, graph_def=graph_def.SerializeToString())
 
-    def config(self, step: int, config: Config) -> None:
+    def config(self, step: int, config: Config, run_id: str) -> None:
         # Indented, so that Markdown shows every name that a user chose as plain text.
         block = "".join(f"    {line}\n" for line in config.to_toml().splitlines())
         self._summary(step, text_pb("config", block).value)
-        for summary in hparams_summaries(config, str(self._path.parent)):
+        for summary in hparams_summaries(config, f"{self._path.parent} ({run_id[:8]})"):
             self._write(step, summary=Summary.FromString(summary.SerializeToString()))
 
     def close(self) -> None:
@@ -84,15 +88,15 @@ def _histogram(values: np.ndarray) -> Any:
 
 
 def _bytes_up_to(path: Path, step: int) -> int:
-    """A TFRecord is its length (8 bytes), a checksum (4), its data and another checksum (4)."""
+    """Where the events past the step begin, or a record that a kill cut short does."""
     size, end = 0, path.stat().st_size
-    with path.open("rb") as file:
-        while len(header := file.read(12)) == 12:
-            (length,) = struct.unpack_from("<Q", header)
-            try:
-                if size + length + 16 > end or Event.FromString(file.read(length)).step > step:
-                    break
-            except DecodeError:
-                break
-            size = file.seek(4, os.SEEK_CUR)
-    return size
+    try:
+        for record in tf.data.TFRecordDataset(str(path.absolute())).as_numpy_iterator():
+            if Event.FromString(record).step > step:
+                return size
+            size += len(record) + _RECORD_FRAME_BYTES
+    except tf.errors.DataLossError as error:
+        if "truncated" in error.message:
+            return size
+        log.warning("%s is damaged, so TensorBoard shows only the start of it.", path)
+    return end

@@ -3,8 +3,8 @@
 import json
 import logging
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,6 @@ BEST = "best.npz"
 log = logging.getLogger(__name__)
 
 Arrays = dict[str, np.ndarray]
-# What zipfile and NumPy raise, between them, on cut or altered bytes.
-_DAMAGE = (
-    OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError,
-    zipfile.BadZipFile, zlib.error,
-)  # fmt: skip
 
 
 @dataclass
@@ -67,7 +62,7 @@ def write(path: Path, parts: Mapping[str, Any], info: Mapping[str, Any]) -> None
             if not all(np.isfinite(values).all() for values in state.values()):
                 raise RunError(f"The {name} holds NaN or infinity. Lower --learning-rate.")
         arrays |= {f"{name}/{key}": values for key, values in state.items()}
-    text = json.dumps({"format": CHECKPOINT_FORMAT, **info})
+    text = json.dumps({"format": CHECKPOINT_FORMAT, **info, "arrays": len(arrays)})
     with atomically(path) as staging, staging.open("wb") as file:
         np.savez(file, info=np.frombuffer(text.encode(), np.uint8), allow_pickle=False, **arrays)
 
@@ -76,30 +71,44 @@ def read(path: Path, wanted: Callable[[str], bool] = lambda name: True) -> Check
     """Read the wanted parts. A damaged file gives a warning and None."""
     parts: dict[str, Arrays] = {}
     try:
-        with path.open("rb") as opened, np.load(opened, allow_pickle=False) as file:
-            info = json.loads(file["info"].tobytes())
+        with zipfile.ZipFile(path) as file:
+            info = json.loads(_array(file, "info.npy").tobytes())
             check_format(info["format"], CHECKPOINT_FORMAT, f"The checkpoint {path}")
-            for key in file:
-                name, _, entry = key.partition("/")
+            if info.get("arrays", len(file.namelist()) - 1) != len(file.namelist()) - 1:
+                raise ValueError("arrays are missing")
+            for key in file.namelist():
+                name, _, entry = key.removesuffix(".npy").partition("/")
                 if entry and wanted(name):
-                    parts.setdefault(name, {})[entry] = file[key]
+                    parts.setdefault(name, {})[entry] = _array(file, key)
+                else:
+                    file.open(key).close()  # Which checks its name against a second copy.
     except InputError:
         raise
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile and NumPy raise many kinds on cut or altered bytes.
         log.warning("The checkpoint %s is damaged (%s), and is passed over.", path, error)
         return None
     return Checkpoint(path, info, parts)
 
 
+def _array(file: zipfile.ZipFile, key: str) -> np.ndarray:
+    with file.open(key) as member:
+        array: np.ndarray = np.lib.format.read_array(member, allow_pickle=False)
+        # The CRC is checked only on reaching the end, which a damaged shape would stop short of.
+        if member.read(1):
+            raise ValueError(f"{key} is longer than its header says")
+    return array
+
+
 def step_files(folder: Path) -> list[Path]:
     """Newest first."""
-    return sorted(folder.glob("step-*.npz"), reverse=True)
+    return sorted(folder.glob(f"step-{'[0-9]' * 12}.npz"), reverse=True)
 
 
 def save(folder: Path, parts: Mapping[str, Any], info: Mapping[str, Any], keep: int) -> None:
     write(folder / f"step-{info['step']:012d}.npz", parts, info)
     for old in step_files(folder)[keep:]:
-        old.unlink()
+        with suppress(PermissionError):  # On Windows, while it is being read. Next time, then.
+            old.unlink()
 
 
 def latest(folder: Path) -> Checkpoint | None:

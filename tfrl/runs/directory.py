@@ -2,13 +2,19 @@
 
 import importlib.metadata
 import json
+import logging
 import platform
+import tomllib
 import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from tfrl.config.config import Config
 from tfrl.config.reading import read_options
@@ -16,7 +22,10 @@ from tfrl.core import EnvSpec
 from tfrl.errors import InputError, check_format
 from tfrl.files import STAGING_PREFIX, atomically, write_text
 
+log = logging.getLogger(__name__)
+
 RUN_FORMAT = 2
+_CONFIG_CHECKSUM = ".config-checksum"
 _LIBRARIES = ("tfrl", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
 
 
@@ -38,7 +47,7 @@ def require_unused(path: Path) -> None:
 
 class RunDirectory:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._has_warned = path, False
         self.checkpoints = path / "checkpoints"
         self.metrics = path / "metrics.jsonl"
         self.videos = path / "videos"
@@ -50,10 +59,24 @@ class RunDirectory:
             raise InputError(f"{path} is not a run: it has no run.json. {remedy}")
         try:
             info = json.loads((path / "run.json").read_bytes())
-            check_format(info["format"], RUN_FORMAT, f"The run {path}")
+            check_format(info["format"], RUN_FORMAT, str(path / "run.json"))
+            # Format 1 had none.
+            if info.pop("checksum", None) != (_checksum(info) if info["format"] > 1 else None):
+                raise ValueError("its checksum does not match")
             self.id: str = info["id"]
             self.spec = EnvSpec.from_json(info["env_spec"])
-        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
+            for leaf in (*self.spec.observations, *self.spec.actions):
+                np.dtype(leaf.dtype), leaf.bounds()
+        except InputError:
+            raise
+        except (
+            ValueError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            SyntaxError,
+            RecursionError,
+        ) as error:
             raise InputError(f"{path / 'run.json'} is damaged ({error}). Restore it.") from None
 
     @classmethod
@@ -69,8 +92,11 @@ class RunDirectory:
 
         def fill(folder: Path) -> None:
             (folder / "checkpoints").mkdir(parents=True)
-            write_text(folder / "config.toml", config.to_toml())
-            write_text(folder / "run.json", json.dumps(info, indent=1) + "\n")
+            _write_config(folder, config)
+            write_text(
+                folder / "run.json",
+                json.dumps(info | {"checksum": _checksum(info)}, indent=1) + "\n",
+            )
 
         try:
             if path.exists():
@@ -85,18 +111,39 @@ class RunDirectory:
         return cls(path)
 
     def read_values(self) -> dict[str, Any]:
-        return read_options(self.path / "config.toml")
+        file, note = self.path / "config.toml", self.path / _CONFIG_CHECKSUM
+        values = read_options(file)
+        if not {"agent", "env"} <= values.keys():
+            raise InputError(f"{file} names no `agent` and `env`, so it is damaged. Restore it.")
+        if (
+            note.exists()
+            and note.read_bytes() != _checksum(values).encode()
+            and not self._has_warned
+        ):
+            self._has_warned = True
+            log.warning(
+                "%s is not as the run wrote it, by %s. It is used as it is now.", file, note.name
+            )
+        return values
 
     def read_config(self) -> Config:
-        return Config.from_values(self.read_values())
+        values = self.read_values()
+        try:
+            return Config.from_values(values)
+        except InputError as error:
+            raise InputError(f"In {self.path / 'config.toml'}: {error}") from None
 
     def write_config(self, config: Config) -> None:
-        write_text(self.path / "config.toml", config.to_toml())
+        _write_config(self.path, config)
 
-    def read_metrics(self) -> list[dict[str, Any]]:
-        """The complete lines of metrics.jsonl. A run in progress may have half of another."""
-        text = self.metrics.read_text(encoding="utf-8") if self.metrics.exists() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+    def read_metrics(self) -> Iterator[dict[str, Any]]:
+        """The sound lines of metrics.jsonl. A run in progress may have half of another."""
+        if not self.metrics.exists():
+            return
+        with self.metrics.open("rb") as file:
+            for number, line in enumerate(file, start=1):
+                if line.endswith(b"\n") and (point := parse_point(line, self.metrics, number)):
+                    yield point
 
     def lock(self) -> filelock.BaseFileLock:
         """Become the only writer. The system releases the lock if this process is killed."""
@@ -111,6 +158,28 @@ class RunDirectory:
         for leftover in self.checkpoints.glob(f"{STAGING_PREFIX}*"):
             leftover.unlink()
         return lock
+
+
+def parse_point(line: bytes, path: Path, number: int) -> dict[str, Any] | None:
+    """A line of metrics.jsonl. A damaged one gives a warning and None."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        point: dict[str, Any] = json.loads(line)
+        if all(isinstance(x, int | float) for x in point.values()) and point.keys() >= {
+            "step",
+            "seconds",
+        }:
+            return point
+    log.warning("Line %d of %s is damaged, and is passed over.", number, path)
+    return None
+
+
+def _checksum(values: dict[str, Any]) -> str:
+    return f"{zlib.crc32(json.dumps(values, sort_keys=True, default=str).encode()):08x}"
+
+
+def _write_config(folder: Path, config: Config) -> None:
+    write_text(folder / "config.toml", text := config.to_toml())
+    write_text(folder / _CONFIG_CHECKSUM, _checksum(tomllib.loads(text)))
 
 
 def _library_versions() -> dict[str, str]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tfrl.core import score_text
+
 RECENT_EPISODES = 20
 
 
@@ -54,6 +56,22 @@ class Progress:
     def __fspath__(self) -> str:
         """It stands for its run directory, as in `tfrl.evaluate(tfrl.train(...))`."""
         return str(self.run_dir)
+
+    def summary(self) -> str:
+        """How the run went, in two lines."""
+        score = "no episode ended"
+        if self.mean_return is not None:
+            score = (
+                f"last {min(RECENT_EPISODES, self.episodes)} episodes "
+                f"{score_text(self.mean_return)}"
+            )
+        if self.eval_return is not None:
+            score += f", final evaluation {score_text(self.eval_return)}"
+        speed = f" ({self.steps_per_second:,.0f} steps/s)" if self.steps_per_second else ""
+        return (
+            f"{self.steps:,} steps in {self.seconds:.0f} s{speed}; {score}.\nThe run is in "
+            f"{self.run_dir}"
+        )
 
     def to_json(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if name != "metrics"}

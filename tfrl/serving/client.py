@@ -52,17 +52,8 @@ class Client(SignaturePolicy):
         self._timeout, self._wait = timeout, wait
         self._rng = np.random.default_rng(seed)
         self._latencies: deque[float] = deque(maxlen=100_000)
-        self._channel = _channel(server, tls, tls_ca)
-        self._predict: Any = self._channel.unary_unary(
-            f"/{messages.PREDICTION_SERVICE}/Predict",
-            messages.PredictRequest.SerializeToString,
-            messages.PredictResponse.FromString,
-        )
-        self._status: Any = self._channel.unary_unary(
-            f"/{messages.MODEL_SERVICE}/GetModelStatus",
-            messages.GetModelStatusRequest.SerializeToString,
-            messages.GetModelStatusResponse.FromString,
-        )
+        self._tls = tls, tls_ca
+        self._connect()
         try:
             self._description, self._version = self._persistently(self._describe)
         except BaseException:
@@ -97,6 +88,19 @@ class Client(SignaturePolicy):
 
     def __exit__(self, *error: Any) -> None:
         self.close()
+
+    def _connect(self) -> None:
+        self._channel = _channel(self._server, *self._tls)
+        self._predict: Any = self._channel.unary_unary(
+            f"/{messages.PREDICTION_SERVICE}/Predict",
+            messages.PredictRequest.SerializeToString,
+            messages.PredictResponse.FromString,
+        )
+        self._status: Any = self._channel.unary_unary(
+            f"/{messages.MODEL_SERVICE}/GetModelStatus",
+            messages.GetModelStatusRequest.SerializeToString,
+            messages.GetModelStatusResponse.FromString,
+        )
 
     def _ask(self, observations: Any, sample: bool, wanted: list[str]) -> dict[str, np.ndarray]:
         started = time.perf_counter()
@@ -163,6 +167,9 @@ class Client(SignaturePolicy):
                 may_pass = error.code() in _PASSING and "larger than max" not in str(
                     error.details()
                 )
+                if error.code() == StatusCode.DEADLINE_EXCEEDED:
+                    # gRPC does not notice a connection that dies silently, as behind a NAT.
+                    self._connect()
                 if not may_pass or time.monotonic() + pause > deadline:
                     raise self._explained(error) from None
             time.sleep(pause)
@@ -198,6 +205,7 @@ def _channel(server: str, tls: bool, tls_ca: str | Path | None) -> grpc.Channel:
         raise InputError(f"The server should be HOST:PORT, such as 127.0.0.1:8500, not '{server}'.")
     options = [
         ("grpc.max_receive_message_length", messages.MAX_MESSAGE_BYTES),
+        ("grpc.use_local_subchannel_pool", 1),  # Or a new channel would share the old connection.
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 500),
     ]

@@ -1,8 +1,11 @@
-"""A small stand-in for TF-Serving's gRPC side, for machines without Docker."""
+"""A small stand-in for TF-Serving, for machines without Docker."""
 
 import logging
+import socket
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import grpc
@@ -31,41 +34,55 @@ def serve(folder: Path, options: ServeOptions, stop: threading.Event) -> None:
     """Serve until `stop` is set, then finish the requests under way."""
     _check_folder(folder, options.wait)
     server = grpc.server(
-        ThreadPoolExecutor(min(8, 2 * runtime.cpu_count())),
+        ThreadPoolExecutor(options.max_requests),  # Those that wait are what gets batched.
         maximum_concurrent_rpcs=options.max_requests,
         options=[
             ("grpc.so_reuseport", 0),  # Or two servers would silently share a port.
             ("grpc.max_receive_message_length", messages.MAX_MESSAGE_BYTES),
         ],
     )
-    address = _listen(server, options)
+    address, rest = _listen(server, options), _listen_for_rest(options)
     # A request is a small batch, on which oneDNN spends more than it saves.
     runtime.start_tensorflow(options.threads, onednn=False)
+    from tfrl.serving.monitoring import PATH, Monitor
+    from tfrl.serving.rest import serving_rest
     from tfrl.serving.service import Service
     from tfrl.serving.shelf import Shelf
 
-    shelf = Shelf(folder, options.keep_versions, list(options.pin))
+    shelf = Shelf(folder, options)
     shelf.refresh()
     served = [name for name in shelf.models if shelf.available(name)]
     if not served and not options.wait:
-        which = f"The pinned versions {list(options.pin)}" if options.pin else "The versions"
+        which = f"The pinned versions {', '.join(options.pin)}" if options.pin else "The versions"
         raise RunError(f"{which} in {folder} are missing or cannot be loaded. Export again.")
-    server.add_generic_rpc_handlers(Service(shelf, options.tensor_content).handlers())
+    for name in {pin.rpartition("=")[0] for pin in options.pin} - {"", *shelf.models}:
+        log.warning("--pin names %s, and there is no such model in %s.", name, folder)
+    service = Service(shelf, options.tensor_content, Monitor() if rest else None)
+    server.add_generic_rpc_handlers(service.handlers())
     checker = health.HealthServicer()
     for name in _SERVICES:
         checker.set(name, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     server.start()
-    log.info("Serving %s on %s", ", ".join(served) or "no model yet", address)
-    try:
+    with ExitStack() as stack:
+        stack.callback(lambda: server.stop(_DRAIN_SECONDS).wait())
+        if rest:
+            tls = _tls_context(options)
+            stack.enter_context(
+                serving_rest(service, rest, tls, options.max_requests, _DRAIN_SECONDS)
+            )
+            url = f"http{'s' if tls else ''}://{address.rpartition(':')[0]}:{rest.getsockname()[1]}"
+            log.info("REST, and metrics at %s, on %s", PATH, url)
+        stack.callback(checker.enter_graceful_shutdown)
+        # Scripts wait for a line that starts so, which is why it alone has no time.
+        log.info(
+            "Serving %s on %s", ", ".join(served) or "no model yet", address, extra={"plain": True}
+        )
         while not stop.wait(_POLL_SECONDS):
             try:
                 shelf.refresh()
             except OSError as error:  # A version can vanish while it is being looked at.
                 log.warning("Cannot read %s: %s", folder, error)
-    finally:
-        checker.enter_graceful_shutdown()
-        server.stop(_DRAIN_SECONDS).wait()
     log.info("Stopped.")
 
 
@@ -103,3 +120,24 @@ def _listen(server: grpc.Server, options: ServeOptions) -> str:
             "machine. Choose another --port."
         ) from None
     return f"{host}:{port}"
+
+
+def _listen_for_rest(options: ServeOptions) -> socket.socket | None:
+    if options.rest_port is None:
+        return None
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        return socket.create_server((options.host.strip("[]"), options.rest_port), family=family)
+    except OSError as error:
+        raise RunError(
+            f"Cannot listen on port {options.rest_port}: {error.strerror}. Choose another "
+            "--rest-port."
+        ) from None
+
+
+def _tls_context(options: ServeOptions) -> ssl.SSLContext | None:
+    if not options.tls_cert:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(options.tls_cert, options.tls_key)
+    return context

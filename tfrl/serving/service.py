@@ -1,5 +1,7 @@
 """TF-Serving's three methods, with its status codes and its order of checks."""
 
+import time
+from collections.abc import Callable
 from typing import Any
 
 import grpc
@@ -7,10 +9,12 @@ import numpy as np
 import tensorflow as tf
 from grpc import StatusCode
 
+from tfrl.core import Observations
+from tfrl.errors import InputError
+from tfrl.limits import MOST_REQUEST_ROWS
+from tfrl.serving.monitoring import Monitor
 from tfrl.serving.shelf import Shelf, Version
 from tfrl.wire import messages, tensors
-
-MAX_BATCH = 4096
 
 
 class Refusal(Exception):
@@ -20,7 +24,8 @@ class Refusal(Exception):
 
 
 class Service:
-    def __init__(self, shelf: Shelf, tensor_content: bool) -> None:
+    def __init__(self, shelf: Shelf, tensor_content: bool, monitor: Monitor | None) -> None:
+        self.monitor = monitor
         self._shelf = shelf
         self._tensor_content = tensor_content
 
@@ -37,25 +42,42 @@ class Service:
 
     def predict(self, request: Any) -> Any:
         response = messages.PredictResponse()
-        version = self._find(request, response)
-        name = request.model_spec.signature_name or messages.DEFAULT_SIGNATURE
-        if name not in version.signatures.signature_def:
-            raise Refusal(
-                f'Serving signature key "{name}" not found.', StatusCode.FAILED_PRECONDITION
-            )
-        signature = version.signatures.signature_def[name]
-        inputs = _checked_inputs(request.inputs, signature.inputs)
-        wanted = _checked_filter(list(request.output_filter), list(signature.outputs))
-        assert version.model is not None
-        try:
-            outputs = version.model.run(name, inputs)
-        except tf.errors.OpError as error:
-            code = next(code for code in StatusCode if code.value[0] == error.error_code)
-            raise Refusal(error.message, code) from None
-        response.model_spec.signature_name = name
-        for key in wanted:
-            tensors.encode(outputs[key], response.outputs[key], as_content=self._tensor_content)
+        wanted = list(request.output_filter)
+        outputs = self.run(request, response, lambda infos: _decoded(request.inputs, infos), wanted)
+        for key, values in outputs.items():
+            tensors.encode(values, response.outputs[key], as_content=self._tensor_content)
         return response
+
+    def run(
+        self, request: Any, response: Any, read: Callable[[Any], Observations], wanted: list[str]
+    ) -> Observations:
+        """A prediction, over gRPC or REST. `read` gives the inputs for a signature's own."""
+        started, status = time.perf_counter(), "INTERNAL"
+        # A name that is not served is no label, or any caller could make series without end.
+        model = request.model_spec.name if request.model_spec.name in self._shelf.models else ""
+        labels = model, ""
+        try:
+            version = self._find(request, response)
+            labels = model, str(response.model_spec.version.value)
+            name = request.model_spec.signature_name or messages.DEFAULT_SIGNATURE
+            if name not in version.signatures.signature_def:
+                raise Refusal(
+                    f'Serving signature key "{name}" not found.', StatusCode.FAILED_PRECONDITION
+                )
+            signature = version.signatures.signature_def[name]
+            inputs = read(signature.inputs)
+            wanted = _checked_filter(wanted, list(signature.outputs))
+            outputs = _outputs(version, name, inputs)
+            if self.monitor and version.spec and name in version.batchers:
+                self.monitor.traffic(labels, version.spec, inputs, outputs)
+            response.model_spec.signature_name, status = name, "OK"
+            return {key: outputs[key] for key in wanted}
+        except Refusal as refusal:
+            status = refusal.code.name
+            raise
+        finally:
+            if self.monitor:
+                self.monitor.request(labels, status, time.perf_counter() - started)
 
     def metadata(self, request: Any) -> Any:
         if not request.metadata_field:
@@ -121,7 +143,36 @@ def _handler(method: Any, request_type: Any) -> grpc.RpcMethodHandler:
     return grpc.unary_unary_rpc_method_handler(handle, request_type.FromString)
 
 
-def _checked_inputs(given: Any, expected: Any) -> dict[str, np.ndarray]:
+def check_shape(name: str, shape: list[int], info: Any) -> None:
+    pattern = tensors.shape_of(info)
+    fits = len(shape) == len(pattern) and all(
+        allowed in (-1, size) for size, allowed in zip(shape, pattern, strict=True)
+    )
+    if not fits and not info.tensor_shape.unknown_rank:
+        raise Refusal(f"Expects {name} to have the shape {pattern} but {shape} is provided")
+    if shape and shape[0] > MOST_REQUEST_ROWS:
+        raise Refusal(f"The batch of {name}, {shape[0]}, is over the limit of {MOST_REQUEST_ROWS}")
+
+
+def _outputs(version: Version, signature: str, inputs: Observations) -> Observations:
+    if len({values.shape[:1] for values in inputs.values()}) > 1:
+        raise Refusal("All inputs must have the same batch size")
+    assert version.model is not None
+    try:
+        if not version.spec or signature not in version.batchers:
+            return version.model.run(signature, inputs)
+        version.spec.batch(inputs)
+        if "noise" in inputs and not ((inputs["noise"] >= 0) & (inputs["noise"] <= 1)).all():
+            raise Refusal("noise must be from 0 to 1")
+        return version.batchers[signature](inputs)
+    except InputError as error:
+        raise Refusal(str(error)) from None
+    except tf.errors.OpError as error:
+        code = next(code for code in StatusCode if code.value[0] == error.error_code)
+        raise Refusal(error.message, code) from None
+
+
+def _decoded(given: Any, expected: Any) -> dict[str, np.ndarray]:
     if len(given) != len(expected):
         raise Refusal(
             f"input size does not match signature: {len(given)}!={len(expected)}. "
@@ -136,20 +187,11 @@ def _checked_inputs(given: Any, expected: Any) -> dict[str, np.ndarray]:
         if tensor.dtype != info.dtype:
             wanted, sent = tensors.type_name(info.dtype), tensors.type_name(tensor.dtype)
             raise Refusal(f"Expects {name} to be {wanted} but {sent} is provided")
-        shape, pattern = tensors.shape_of(tensor), tensors.shape_of(info)
-        fits = len(shape) == len(pattern) and all(
-            allowed in (-1, size) for size, allowed in zip(shape, pattern, strict=True)
-        )
-        if not fits and not info.tensor_shape.unknown_rank:
-            raise Refusal(f"Expects {name} to have the shape {pattern} but {shape} is provided")
-        if shape and shape[0] > MAX_BATCH:
-            raise Refusal(f"The batch of {name}, {shape[0]}, is over the limit of {MAX_BATCH}")
+        check_shape(name, tensors.shape_of(tensor), info)
         try:
             inputs[name] = tensors.decode(tensor)
         except tensors.MalformedTensor as error:
             raise Refusal(f"tensor parsing error: {name}: {error}") from None
-    if len({values.shape[:1] for values in inputs.values()}) > 1:
-        raise Refusal("All inputs must have the same batch size")
     return inputs
 
 

@@ -2,13 +2,19 @@
 
 import gc
 import logging
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tfrl.errors import RunError
+from tfrl import runtime
+from tfrl.config.commands import ServeOptions
+from tfrl.core import EnvSpec
+from tfrl.errors import InputError, RunError
 from tfrl.exporting.loading import SavedModel
 from tfrl.exporting.versions import models_in
+from tfrl.serving.batching import Batcher
 from tfrl.wire import messages
 
 log = logging.getLogger(__name__)
@@ -23,16 +29,19 @@ class Version:
     """A SignatureDefMap."""
     error: str = ""
     files: Any = None
-    """Of a failed load: how the folder looked, so that it is tried again only if it changes."""
+    """How the folder looked, so that it is loaded again only if it changes."""
+    spec: EnvSpec | None = None
+    """Of a tfrl export: what its inputs must be."""
+    batchers: dict[str, Batcher] = field(default_factory=dict)
+    """For its signatures that act."""
 
 
 class Shelf:
     """One thread refreshes it. Requests read `models`, whose entries are only replaced."""
 
-    def __init__(self, folder: Path, keep: int, pinned: list[int]) -> None:
-        self._folder = folder
-        self._keep = keep
-        self._pinned = pinned
+    def __init__(self, folder: Path, options: ServeOptions) -> None:
+        self._folder, self._options = folder, options
+        self._warned: set[str] = set()
         self.models: dict[str, dict[int, Version]] = {}
 
     def available(self, name: str) -> dict[int, Version]:
@@ -42,8 +51,15 @@ class Shelf:
         """Load the newest versions, and only then unload the ones that they replace."""
         for name, on_disk in models_in(self._folder).items():
             wanted: list[int] = []
+            pinned = self._options.pinned(name)
+            if pinned and not pinned & on_disk.keys() and name not in self._warned:
+                self._warned.add(name)
+                log.warning(
+                    "%s has no version %s, so it is not served. To pin one model: --pin NAME=N",
+                    name, " or ".join(map(str, sorted(pinned))),
+                )  # fmt: skip
             for number in sorted(on_disk, reverse=True):
-                has_room = number in self._pinned if self._pinned else len(wanted) < self._keep
+                has_room = number in pinned if pinned else len(wanted) < self._options.keep_versions
                 if has_room and self._load(name, number, on_disk[number]):
                     wanted.append(number)
             # With nothing sound on disk, what is in memory goes on serving.
@@ -53,25 +69,47 @@ class Shelf:
                 gc.collect()  # A loaded model is full of cycles.
 
     def _load(self, name: str, number: int, path: Path) -> bool:
-        known = self.models.get(name, {}).get(number)
-        if known and known.model:
-            return True
-        files = sorted((x, x.stat().st_size, x.stat().st_mtime_ns) for x in path.rglob("*"))
+        known, files = self.models.get(name, {}).get(number), _look_of(path)
+        serves = known is not None and known.model is not None
         if known and known.files == files:
-            return False
-        self._set(name, number, Version(_State.LOADING))
+            return serves
+        if not serves:
+            self._set(name, number, Version(_State.LOADING))
         try:
-            model = SavedModel(path)
+            self._set(name, number, self._loaded(path, files))
         except RunError as error:
             log.warning("%s. It is tried again when its files change.", str(error).rstrip("."))
-            self._set(name, number, Version(_State.END, error=str(error), files=files))
-            return False
-        self._set(name, number, Version(_State.AVAILABLE, model, _signature_map(model)))
+            failed = known if known and serves else Version(_State.END, error=str(error))
+            self._set(name, number, replace(failed, files=files))
+            return serves
         log.info("Loaded %s version %d.", name, number)
         return True
 
+    def _loaded(self, path: Path, files: Any) -> Version:
+        model = SavedModel(path)
+        version = Version(_State.AVAILABLE, model, _signature_map(model), files=files)
+        try:
+            spec = model.describe(str(path)).env_spec
+        except InputError:
+            return version  # Someone else's model: it is served as it is.
+        lanes = max(1, runtime.cpu_count() // 2 // self._options.threads)
+        acting = (messages.DEFAULT_SIGNATURE, "sample")
+        return replace(
+            version, spec=spec, batchers={x: Batcher(partial(model.run, x), lanes) for x in acting}
+        )
+
     def _set(self, name: str, number: int, version: Version) -> None:
         self.models[name] = {**self.models.get(name, {}), number: version}
+
+
+def _look_of(path: Path) -> list[Any]:
+    """A folder that is deleted and exported again has the same number, but not this."""
+    files = []
+    for file in sorted(path.rglob("*")):
+        with suppress(OSError):  # A dangling link, or a file that has just gone.
+            found = file.stat()
+            files.append((file, found.st_size, found.st_mtime_ns))
+    return files
 
 
 def _signature_map(model: SavedModel) -> Any:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import closing, suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from tfrl.envs.build import build_envs
 from tfrl.errors import InputError, flag, require
 from tfrl.evaluation.video import check_video, check_window
 from tfrl.exporting.versions import check_export_folder
+from tfrl.limits import MOST_WEIGHTS
 from tfrl.runs.directory import RunDirectory
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,12 @@ def check_run(config: Config, stored: EnvSpec | None = None) -> EnvSpec:
     # A preset for any pictures ends returns at lost lives wherever there are lives.
     if config.is_chosen("end_at_life_loss") and "lives" not in spec.capabilities:
         raise InputError("--end-at-life-loss needs an Atari id. Use --no-end-at-life-loss.")
+    _check_size(config, spec)
     _check_memory(config, spec)
+    if run.demonstrations and config.to_values().get("memory"):
+        raise InputError(
+            "--demonstrations cannot teach a --memory. Use --frame-stack, or drop one."
+        )
     if run.publish_to:
         check_export_folder(Path(run.publish_to))
 
@@ -92,10 +99,53 @@ def _check_stepping(config: Config, spec: EnvSpec) -> None:
         )
 
 
+def warn_of_idle_options(config: Config, spec: EnvSpec) -> None:
+    for name, need in sorted((config.options.idle(spec) | config.run.idle()).items()):
+        if config.is_chosen(name):
+            log.warning("%s has no effect here: it needs %s.", flag(name), need)
+    if "statistics" in spec.capabilities:
+        log.warning(
+            "A wrapper of %s keeps running statistics. They are not saved, so evaluation and "
+            "exports will see other values than training does. Use --normalize-observations or "
+            "--normalize-rewards in its place.", config.env_id,
+        )  # fmt: skip
+
+
+def _check_size(config: Config, spec: EnvSpec) -> None:
+    """Roughly: the dense layers, and what a picture's convolutions leave for the first of them."""
+    options, values = config.options, config.to_values()
+    inputs = sum(
+        sum(x.choices())
+        if x.kind == "discrete"
+        else x.size // (8 if options.convolutions_for(x) else 1)
+        for x in spec.inputs
+    ) * (":" not in options.network)
+    outputs = (sum(spec.choices) + spec.action.size) * (values.get("quantiles") or 1)
+    for name in sorted({"hidden", "critic_hidden"} & values.keys(), reverse=True):
+        widths = [
+            inputs,
+            *(getattr(options, name) or options.hidden or options.default_hidden),
+            outputs,
+        ]
+        if (weights := sum(a * b for a, b in pairwise(widths))) > MOST_WEIGHTS:
+            raise InputError(
+                f"The network would have {weights:,} weights, over the limit of {MOST_WEIGHTS:,}. "
+                f"Lower {flag(name)}, or shrink the spaces."
+            )
+
+
 def _check_memory(config: Config, spec: EnvSpec) -> None:
     all_envs = config.options.num_envs * max(1, config.run.workers)
     needed, flags = config.options.model_copy(update={"num_envs": all_envs}).memory_needed(spec)
+    # A batch is one-hot by the time that the network has it, and so are the scores of its actions.
+    one_hot = sum(sum(x.choices()) for x in spec.inputs if x.kind == "discrete") + sum(spec.choices)
+    rows = getattr(config.options, "batch_size", None) or 0
+    rollout = all_envs * (getattr(config.options, "rollout_steps", None) or 1)
+    needed += 16 * one_hot * max(min(rows, 4096), rollout)
     available = psutil.virtual_memory().total
+    with suppress(AttributeError):  # `ulimit -v`, where the system has it.
+        cap = psutil.Process().rlimit(psutil.RLIMIT_AS)[0]
+        available = min(available, cap) if cap > 0 else available
     with suppress(OSError, ValueError):  # A container's limit, where there is one.
         available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     if needed > 0.9 * available:

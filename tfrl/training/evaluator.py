@@ -1,10 +1,8 @@
-"""Evaluation during training: keeping the best weights, publishing them, and showing episodes."""
+"""Evaluation during training: keeping the best weights and showing episodes."""
 
 import logging
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from tfrl import runtime
 from tfrl.assembly import Built
@@ -14,8 +12,10 @@ from tfrl.envs.build import build_envs
 from tfrl.evaluation.episodes import DEFAULT_GAMES, evaluate_policy, play_episodes
 from tfrl.evaluation.video import WindowClosed
 from tfrl.experience.collector import Collector
+from tfrl.policies import Policy
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
+from tfrl.training.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +35,33 @@ class Evaluator:
         """With --single-instance: whose environment to play in."""
         self._best_path = run.checkpoints / checkpoints.BEST
         best = checkpoints.read(self._best_path) if self._best_path.exists() else None
+        if best is None and self._best_path.exists():
+            self._best_path.replace(self._best_path.with_suffix(".damaged"))
         self.best_score: float | None = best.info["score"] if best else None
-        self._published: list[str] = best.info["published"] if best else []
+        self._publisher = None
+        if config.run.publish_to:
+            self._publisher = Publisher(run, config, learner.policy, best.info if best else {})
 
     def evaluate(self, step: int) -> dict[str, float]:
-        """Play the same seeds each time, so that scores compare. Empty if interrupted."""
+        """Score the present weights, and keep them if they are the best. Empty if interrupted."""
+        scores, options = self._scores(self._learner.policy), self._config.run
+        score = scores.get(options.best_tag)
+        if scores and score is None:
+            keys = [
+                tag.removeprefix("eval/info/") for tag in scores if tag.startswith("eval/info/")
+            ]
+            log.warning(
+                "No evaluated episode ended with the --best-metric %s, so no best is kept. Their "
+                "info has: %s.", options.best_metric, ", ".join(keys) or "no numbers",
+            )  # fmt: skip
+        if score is not None and (
+            self.best_score is None or not options.is_better(self.best_score, score)
+        ):
+            self._keep(step, score)
+        return scores
+
+    def _scores(self, policy: Policy) -> dict[str, float]:
+        """Play the same seeds each time, so that scores compare."""
         config, episodes = self._config, self._config.run.eval_episodes
         if self._envs is None and not self.borrowed:
             threads, processes = config.run.threads or runtime.cpu_count(), config.run.env_processes
@@ -51,7 +73,7 @@ class Evaluator:
         envs = self.borrowed.envs if self.borrowed else self._envs
         assert envs is not None
         result = play_episodes(
-            self._learner.policy, envs, config.env_id, episodes, config.seed,
+            policy, envs, config.env_id, episodes, config.seed,
             should_stop=self._should_stop,
         )  # fmt: skip
         if self.borrowed:
@@ -60,7 +82,7 @@ class Evaluator:
             return {}
         if result.cut:
             log.warning("Evaluation cut %d of %d episodes that did not end.", result.cut, episodes)
-        scores = {
+        return {
             "eval/return_mean": result.mean_return,
             "eval/return_min": min(result.returns),
             "eval/return_max": max(result.returns),
@@ -69,15 +91,6 @@ class Evaluator:
             **{f"eval/info/{key}": mean for key, mean in result.info.items()},
             **({} if result.success_rate is None else {"eval/success_rate": result.success_rate}),
         }
-        score = scores.get(config.run.best_tag)
-        if score is None:
-            log.warning(
-                "No evaluated episode ended with the --best-metric %s, so no best is kept. Their "
-                "info has: %s.", config.run.best_metric, ", ".join(result.info) or "no numbers",
-            )  # fmt: skip
-        elif self.best_score is None or not config.run.is_better(self.best_score, score):
-            self._keep(step, score)
-        return scores
 
     def show(self, step: int, record: bool, watch: bool) -> None:
         with suppress(WindowClosed):
@@ -93,20 +106,11 @@ class Evaluator:
 
     def _keep(self, step: int, score: float) -> None:
         self.best_score = score
-        if self._config.run.publish_to:
-            self._publish(step, Path(self._config.run.publish_to))
-        info = {"step": step, "score": score, "published": self._published}
+        info = {"step": step, "score": score}
+        if self._publisher:
+            self._publisher.offer(step, score, self._score_of)
+            info |= self._publisher.record()
         checkpoints.write(self._best_path, checkpoints.networks(self._learner.agent.state()), info)
 
-    def _publish(self, step: int, folder: Path) -> None:
-        from tfrl.exporting.saved_model import export_policy
-
-        config = self._config
-        path = export_policy(self._learner.policy, config.agent, config.env, step, folder)
-        log.info("Published the policy of step %s as %s.", f"{step:,}", path)
-        # Only this run's own versions are pruned: the folder may hold others.
-        self._published.append(str(path))
-        while len(self._published) > config.run.keep_versions:
-            old = Path(self._published.pop(0))
-            if old.parent == folder and old != path:
-                shutil.rmtree(old, ignore_errors=True)
+    def _score_of(self, policy: Policy) -> float | None:
+        return self._scores(policy).get(self._config.run.best_tag)

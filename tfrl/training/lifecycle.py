@@ -69,6 +69,13 @@ class Training:
         """Where the run stands. After the block, where it ended."""
         return self._end or self._entered().progress()
 
+    def to_the_end(self) -> Progress:
+        """Enter, train until the run is done, and leave."""
+        with self:
+            for _ in self:
+                pass
+        return self.progress
+
     def __enter__(self) -> Self:
         from tfrl.training.trainer import Trainer
 

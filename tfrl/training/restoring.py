@@ -6,6 +6,7 @@ from typing import Any
 
 from tfrl.assembly import Built
 from tfrl.config.config import Config
+from tfrl.config.foreign import our_name_for
 from tfrl.config.options import Tag, tagged
 from tfrl.config.reading import canonical_keys
 from tfrl.config.resolve import store_from_environment
@@ -25,13 +26,14 @@ def resumed_config(run: RunDirectory, changes: dict[str, Any]) -> Config:
     changeable = RunOptions.model_fields.keys() - tagged(Tag.FIXED, RunOptions)
     for name in changes:
         if name not in changeable:
+            hint = our_name_for(name, changeable) or suggest(flag(name), map(flag, changeable))
             raise InputError(
-                f"A resume cannot change {flag(name)}.{suggest(flag(name), map(flag, changeable))} "
+                f"A resume cannot change {flag(name)}.{hint} "
                 "To go on with other options, start a new run with --init-from."
             )
     if changes.get("publish_to") not in (None, "none"):
         changes["publish_to"] = str(user_path(changes["publish_to"]).absolute())
-    values = run.read_values()
+    values = run.read_config().to_values()
     for new, old in (("steps", "minutes"), ("minutes", "steps")):
         if new in changes and values.get(new, "none") == "none":
             values[old] = "none"  # Or the budget that is spent already would end the run at once.

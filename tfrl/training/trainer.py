@@ -11,6 +11,8 @@ from tfrl import seeds
 from tfrl.assembly import build_agent
 from tfrl.config.config import Config
 from tfrl.core import EnvSpec
+from tfrl.demonstrations.episodes import Episode
+from tfrl.demonstrations.reading import read_demonstrations
 from tfrl.envs.process_batch import ProcessDied
 from tfrl.errors import flag
 from tfrl.experience.source import LocalSource
@@ -20,10 +22,11 @@ from tfrl.runs.directory import RunDirectory
 from tfrl.runs.progress import Counters, Progress
 from tfrl.training import restoring
 from tfrl.training.budget import Budget
-from tfrl.training.checks import check_run, check_same_spaces, check_store
+from tfrl.training.checks import check_run, check_same_spaces, check_store, warn_of_idle_options
 from tfrl.training.evaluator import Evaluator
 from tfrl.training.interrupts import Interrupts
 from tfrl.training.loop import updates
+from tfrl.training.publisher import check_callers_keep_working
 from tfrl.training.sources import begin_lanes, open_goals, open_source
 
 log = logging.getLogger(__name__)
@@ -39,6 +42,7 @@ class Trainer:
         if existing:
             stack.callback(existing.lock().release)
         spec, saved = check_run(config, restoring.stored_spec(config, existing)), None
+        warn_of_idle_options(config, spec)
         goals = open_goals(config, spec, stack)
         if existing:
             check_same_spaces(existing, config, spec)
@@ -54,12 +58,21 @@ class Trainer:
         # A run can be interrupted after its last update and before its last evaluation.
         self._is_concluded = bool(saved and saved.info["concluded"])
         is_over = self._budget.is_spent and self._is_concluded
+        episodes = None if is_over else _demonstrations(config, spec, step if saved else None)
         lanes = () if is_over else begin_lanes(config, spec, step)
         self._learner = build_agent(config, spec)
         restoring.load_state(self._learner, config, spec, saved)
         for part in self._learner.agent.state().values() if goals else ():
             if hasattr(part, "use_goals"):
                 part.use_goals(goals)
+        if config.run.publish_to and not is_over:
+            check_callers_keep_working(config, self._learner.policy)
+        self._imitation, imitated = None, {}
+        if episodes:
+            from tfrl.demonstrations.imitation import Imitation
+
+            self._imitation = Imitation(self._learner, config, episodes)
+            imitated = {} if saved else self._imitation.begin()
         self._source = None
         if not is_over:
             self._source = source = open_source(config, spec, self._learner, run_id, step, lanes)
@@ -85,6 +98,13 @@ class Trainer:
         self._last_steps, self._is_first_update = 0, True
         self._speed = Speedometer()
         self._budget.start_clock(seconds)
+        if imitated:
+            self._recorder.interval.note(imitated)
+            self._metrics = imitated
+            if config.run.eval_every:  # So that reinforcement has to beat it to be the best.
+                self._evaluate()
+            if not self._budget.is_spent:
+                self._recorder.write(self._counters, 0)
         if not saved:
             self._save()
 
@@ -114,6 +134,8 @@ class Trainer:
                 continue
             if self._is_first_update and any(name.startswith("loss") for name in metrics):
                 self._warn_of_unused_options()
+            if self._imitation:
+                self._imitation.learned(counters.step, rollout.steps)
             self._recorder.add(rollout, metrics)
             self._metrics, self._last_steps, self._is_concluded = metrics, rollout.steps, False
             if self._crossed(options.eval_every):
@@ -198,6 +220,14 @@ class Trainer:
     def _crossed(self, every: int) -> bool:
         """Whether the last update passed a multiple of `every`."""
         return bool(every) and self._counters.step % every < self._last_steps
+
+
+def _demonstrations(config: Config, spec: EnvSpec, resumed_at: int | None) -> list[Episode] | None:
+    """A resumed run reads them again only while they still guide it."""
+    run = config.run
+    if not run.demonstrations or (resumed_at or 0) > max(run.hold_steps, run.rehearse_steps):
+        return None
+    return read_demonstrations(Path(run.demonstrations), spec)
 
 
 def _announce(config: Config, spec: EnvSpec, path: Path, step: int, resumed: bool) -> None:

@@ -39,6 +39,10 @@ def type_name(number: int) -> str:
     )
 
 
+def dtype_of(number: int) -> np.dtype:
+    return _TYPES[number][0]
+
+
 def shape_of(tensor: Any) -> list[int]:
     return [dimension.size for dimension in tensor.tensor_shape.dim]
 

@@ -21,7 +21,7 @@ from tfrl.agents.returns import standardized
 from tfrl.agents.schedules import scheduled
 from tfrl.agents.shaping import Shaping
 from tfrl.compiling.compiler import Compiler
-from tfrl.compiling.loops import Metrics, averaged
+from tfrl.compiling.loops import Metrics, averaged, number
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.networks.optimizer import Optimizer
@@ -35,6 +35,7 @@ class Agent:
         self.policy = actor_critic(spec, options)
         self._rng = rng
         self._shaping = Shaping(options)
+        self._value_weight = number(options.value_weight)
         self._entropy_weight = EntropyWeight(options)
         trace = {"td": 0.0, "gae": options.gae_lambda, "monte-carlo": 1.0}[options.target]
         self._estimate = AdvantageEstimator(
@@ -87,7 +88,7 @@ class Agent:
         value_loss = losses.squared_error(values, batch.returns)
         entropy = distribution.entropy()
         bonus = self._entropy_weight.value * entropy
-        total = policy_loss + self.options.value_weight * value_loss - bonus
+        total = policy_loss + self._value_weight * value_loss - bonus
         total += self.policy.actions.penalty(parameters)
         return total, {
             "losses/total": total,
@@ -99,7 +100,7 @@ class Agent:
 
     def critic_loss(self, batch: Samples) -> tuple[tf.Tensor, Metrics]:
         _, values = self.policy(batch.observations)
-        return self.options.value_weight * losses.squared_error(values, batch.returns), {}
+        return self._value_weight * losses.squared_error(values, batch.returns), {}
 
     def _batches(self, samples: Samples, count: int) -> list[Samples]:
         batches = math.ceil(count / (self.options.batch_size or count))

@@ -1,13 +1,20 @@
 """A2C's options."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from tfrl.config import agent as shared
-from tfrl.config.options import Positive, PositiveCount, option
+from tfrl.config.options import Positive, PositiveCount, Repeats, option
 
 
 class Options(shared.AgentOptions):
     """A2C"""
+
+    has_critic = True
+    search_space = (
+        "learning_rate=log:1e-4..1e-2",
+        "gamma=0.95,0.98,0.99,0.995",
+        "entropy_weight=0,0.001,0.01,0.03",
+    )
 
     learning_rate: shared.LearningRate = 7e-4
     optimizer: shared.Optimizer = "rmsprop"
@@ -22,7 +29,7 @@ class Options(shared.AgentOptions):
     critic_learning_rate: Positive | None = option(
         None, "For the layers that only the critic uses. By default, --learning-rate."
     )
-    critic_passes: PositiveCount = option(1, "Gradient steps of the critic on each batch.")
+    critic_passes: Repeats = option(1, "Gradient steps of the critic on each batch.")
     entropy_weight: shared.EntropyWeight = 0.0
     entropy_schedule: shared.EntropySchedule = "constant"
     value_weight: shared.ValueWeight = 0.5
@@ -37,3 +44,10 @@ class Options(shared.AgentOptions):
     @property
     def whole_episodes(self) -> bool:
         return self.target == "monte-carlo"
+
+    def needs(self) -> dict[str, Any]:
+        return {
+            "--memory": (self.memory, "memory_window"),
+            "--entropy-weight": (self.entropy_weight, "entropy_schedule"),
+            "--target gae": (self.target == "gae", "gae_lambda"),
+        }

@@ -1,7 +1,7 @@
 """DQN's options."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -17,6 +17,13 @@ MOST_ACTIONS = 4096
 class Options(ReplayOptions):
     """DQN"""
 
+    after_imitation = {"warmup_steps": 0, "epsilon_start": 0.1}
+    search_space = (
+        "learning_rate=log:1e-4..3e-3",
+        "gamma=0.95,0.98,0.99,0.995",
+        "epsilon_fraction=0.05..0.5",
+        "epsilon_end=0.01..0.1",
+    )
     default_hidden = (128, 128)
 
     learning_rate: shared.LearningRate = 5e-4
@@ -63,3 +70,9 @@ class Options(ReplayOptions):
                 f"dqn scores every combination of actions, and {count:,} is more than its "
                 f"{MOST_ACTIONS:,}: use ppo."
             )
+
+    def needs(self) -> dict[str, Any]:
+        return {
+            "--prioritized": (self.prioritized, "priority_exponent", "priority_correction"),
+            "--quantiles 0": (not self.quantiles, "loss"),
+        }

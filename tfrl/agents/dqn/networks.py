@@ -63,6 +63,13 @@ class QPolicy(PolicyModel):
     def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
         return self._epsilon_greedy(observations, noise, self.exploration.value.read_value())
 
+    def imitate(self, observations: Tensors, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Asks only that the action is ahead of the others, and leaves the values' level free."""
+        q_values, chosen = self(observations), self.actions.to_combination(actions)
+        log_probs = tf.maximum(tf.nn.log_softmax(q_values), -1e4)  # If it is masked as illegal.
+        loss = -tf.reduce_sum(tf.one_hot(chosen, q_values.shape[1]) * log_probs, axis=1)
+        return loss, tf.cast(tf.not_equal(largest(q_values), chosen), tf.float32)
+
     def _epsilon_greedy(
         self, observations: Tensors, noise: tf.Tensor, epsilon: tf.Tensor
     ) -> tuple[tf.Tensor, ...]:

@@ -13,7 +13,7 @@ from tfrl.agents.ppo.config import Options
 from tfrl.agents.schedules import annealed, scheduled
 from tfrl.agents.shaping import Shaping
 from tfrl.compiling.compiler import Compiler
-from tfrl.compiling.loops import Metrics, repeat, take_rows
+from tfrl.compiling.loops import Metrics, number, repeat, take_rows
 from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.networks.optimizer import Optimizer
@@ -28,6 +28,7 @@ class Agent:
         self._rng = rng
         self._optimizer = Optimizer(options, self.policy.trainable_variables)
         self._shaping = Shaping(options)
+        self._value_weight = number(options.value_weight)
         self._entropy_weight = EntropyWeight(options)
         self._estimate = AdvantageEstimator(
             self.policy, self._shaping, compiler, options.gamma, options.gae_lambda
@@ -74,10 +75,9 @@ class Agent:
         policy_loss = tf.reduce_mean(losses.clipped_surrogate(ratios, advantages, clip))
         value_loss = tf.reduce_mean(losses.squared_error(values, batch.returns))
         entropy = tf.reduce_mean(distribution.entropy())
-        total = policy_loss + self.options.value_weight * value_loss
+        total = policy_loss + self._value_weight * value_loss
         total += tf.reduce_mean(self.policy.actions.penalty(parameters))
-        if self.options.entropy_weight:
-            total -= self._entropy_weight.value * entropy
+        total -= self._entropy_weight.value * entropy
         return total, {
             "losses/total": total,
             "losses/policy": policy_loss,

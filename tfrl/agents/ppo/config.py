@@ -1,7 +1,9 @@
 """PPO's options."""
 
+from typing import Any
+
 from tfrl.config import agent as shared
-from tfrl.config.options import Fraction, Positive, PositiveCount, option
+from tfrl.config.options import Fraction, Positive, Repeats, option
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError
 
@@ -9,9 +11,18 @@ from tfrl.errors import InputError
 class Options(shared.AgentOptions):
     """PPO"""
 
+    has_critic = True
+    search_space = (
+        "learning_rate=log:1e-4..3e-3",
+        "gamma=0.95,0.98,0.99,0.995,0.999",
+        "gae_lambda=0.8..0.98",
+        "entropy_weight=0,0.001,0.01,0.03",
+        "clip_range=0.1..0.3",
+    )
+
     rollout_steps: shared.RolloutSteps = 128
     batch_size: shared.BatchSize = 128
-    epochs: PositiveCount = option(10, "Passes over each rollout.")
+    epochs: Repeats = option(10, "Passes over each rollout.")
     gae_lambda: shared.GaeLambda = 0.95
     clip_range: Positive = option(0.2, "How far from 1 the probability ratio may pay.")
     clip_schedule: shared.Schedule = option("constant", "As for the learning rate.")
@@ -42,3 +53,10 @@ class Options(shared.AgentOptions):
                 "--epsilon-start and --epsilon-end need discrete actions. "
                 "Use --initial-log-std to explore continuous ones."
             )
+
+    def needs(self) -> dict[str, Any]:
+        return {
+            "--memory": (self.memory, "memory_window"),
+            "--entropy-weight": (self.entropy_weight, "entropy_schedule"),
+            "--epsilon-start": (self.explores_uniformly, "epsilon_fraction"),
+        }

@@ -1,6 +1,6 @@
 """REINFORCE's options."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -61,3 +61,12 @@ class Options(shared.AgentOptions):
         # Episodes have no known length, so this is the least that a batch can need.
         steps = max(self.batch_episodes or self.batch_steps, self.num_envs)
         return 3 * steps * (spec.observation_bytes + 32), "--batch-size or --num-envs"
+
+    def needs(self) -> dict[str, Any]:
+        return {
+            "--entropy-weight": (self.entropy_weight, "entropy_schedule"),
+            "--batch-episodes 0 and no --rollout-steps": (
+                not (self.batch_episodes or self.rollout_steps),
+                "batch_size",
+            ),
+        }

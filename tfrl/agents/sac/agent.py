@@ -14,7 +14,7 @@ from tfrl.agents.sac.config import Options
 from tfrl.agents.sac.networks import SquashedGaussianPolicy, Temperature
 from tfrl.agents.schedules import scheduled
 from tfrl.compiling.compiler import Compiler
-from tfrl.compiling.loops import Delayed, Metrics, repeat
+from tfrl.compiling.loops import Delayed, Metrics, number, repeat
 from tfrl.core import EnvSpec
 from tfrl.experience.replay import Transitions
 from tfrl.experience.rollout import Request, Rollout
@@ -41,7 +41,7 @@ class Agent:
             "critic": Optimizer(options, self.critics.trainable_variables),
             "temperature": Optimizer(options, self.temperature.trainable_variables),
         }
-        self._rng = rng
+        self._rng, self._tau = rng, number(options.tau)
         self._learner = ReplayLearner(spec, options, rng)
         self._delayed_actor = Delayed(self._actor_step, options.actor_every)
         self._update = compiler.update(self._run_burst)
@@ -114,7 +114,7 @@ class Agent:
         norm = optimizer.minimize(tape, critic_loss)
         metrics = self._delayed_actor(optimizer.iterations, batch, noise)
         if self.targets:
-            move_towards(self.targets.weights, self.critics.weights, self.options.tau)
+            move_towards(self.targets.weights, self.critics.weights, self._tau)
         q = tf.minimum(*estimates)
         return metrics | {
             "losses/total": metrics["losses/policy"] + critic_loss,

@@ -1,6 +1,6 @@
 """SAC's options."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -13,6 +13,13 @@ from tfrl.core import EnvSpec
 class Options(ReplayOptions):
     """SAC"""
 
+    has_critic = True
+    after_imitation = {"warmup_steps": 0, "temperature": 0.1}
+    search_space = (
+        "learning_rate=log:1e-4..3e-3",
+        "gamma=0.95,0.98,0.99,0.995",
+        "temperature=log:0.02..1",
+    )
     default_hidden = (256, 256)
 
     max_grad_norm: shared.MaxGradNorm = 0.0
@@ -43,3 +50,6 @@ class Options(ReplayOptions):
     def check(self, spec: EnvSpec) -> None:
         super().check(spec)
         self.require_bounded_box("sac", spec)
+
+    def needs(self) -> dict[str, Any]:
+        return {"--learn-temperature": (self.learn_temperature, "target_entropy")}

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfrl.agents.sac.config import Options
 from tfrl.core import EnvSpec
 from tfrl.networks.distributions import squashed_log_prob
-from tfrl.networks.heads import GaussianHead, standard_normal
+from tfrl.networks.heads import IMITATING_LOG_STD, GaussianHead, standard_normal
 from tfrl.networks.policy import PolicyModel, Tensors
 from tfrl.networks.torso import Torso, dense
 
@@ -49,6 +49,13 @@ class SquashedGaussianPolicy(PolicyModel):
         actions = tf.where(warming_up, 2 * noise - 1, actions)
         log_probs = tf.where(warming_up, -self.actions.width * math.log(2), log_probs)
         return self.actions.for_environment(actions), actions, log_probs
+
+    def imitate(self, observations: Tensors, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        mean, log_std = self(observations)
+        loss, error = self.actions.imitate(tf.tanh(mean), actions)
+        # Where tanh is flat, reinforcement could no longer move the mean.
+        tidiness = tf.square(log_std - IMITATING_LOG_STD) + tf.square(tf.nn.relu(tf.abs(mean) - 2))
+        return loss + 0.1 * tf.reduce_mean(tidiness, axis=1), error
 
 
 class Temperature(keras.layers.Layer):

@@ -40,6 +40,10 @@ class DeterministicPolicy(algorithm.PolicyModel):
         # Nothing here uses a log-probability.
         return self.actions.for_environment(actions), actions, 0 * noise[:, 0]
 
+    def imitate(self, observations: Tensors, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        # Short of the bounds, where tanh is too flat for reinforcement to move it.
+        return self.actions.imitate(self(observations), tf.clip_by_value(actions, -0.98, 0.98))
+
     def _noisy(self, observations: Tensors, noise: tf.Tensor) -> tf.Tensor:
         shaken = self(observations) + self._deviation * algorithm.standard_normal(noise)
         return tf.clip_by_value(shaken, -1, 1)
@@ -61,7 +65,7 @@ class Agent:
         self._move_targets(tau=1)
         self._actor = Optimizer(options, self.policy.trainable_variables)
         self._critic = Optimizer(options, self.critics.trainable_variables)
-        self._rng = rng
+        self._rng, self._tau = rng, tf.Variable(options.tau, trainable=False)
         self._learner = algorithm.ReplayLearner(spec, options, rng)
         self._delayed_actor = algorithm.Delayed(self._actor_step, options.actor_every)
         self._update = compiler.update(self._run_burst)
@@ -131,9 +135,9 @@ class Agent:
         with tf.GradientTape() as tape:
             loss = -tf.reduce_mean(self.critics(inputs, self.policy.from_encoded(inputs))[0])
         self._actor.minimize(tape, loss)
-        self._move_targets(self.options.tau)
+        self._move_targets(self._tau)
         return {"losses/policy": loss}
 
-    def _move_targets(self, tau: float) -> None:
+    def _move_targets(self, tau: Any) -> None:
         for target, source in ((self.target_policy, self.policy), (self.targets, self.critics)):
             algorithm.move_towards(target.trainable_weights, source.trainable_weights, tau)

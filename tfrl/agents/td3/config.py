@@ -10,6 +10,13 @@ from tfrl.algorithm import EnvSpec, ReplayOptions, option
 class Options(ReplayOptions):
     """TD3"""
 
+    has_critic = True
+    after_imitation = {"warmup_steps": 0}
+    search_space = (
+        "learning_rate=log:1e-4..3e-3",
+        "gamma=0.95,0.98,0.99,0.995",
+        "tau=log:0.003..0.05",
+    )
     default_hidden = (256, 256)
 
     learning_rate: PositiveFloat = option(1e-3, "The optimiser's step size.")

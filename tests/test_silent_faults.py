@@ -1,0 +1,102 @@
+"""An option, or a user's part, either takes effect or says that it does not."""
+
+from pathlib import Path
+
+import gymnasium
+import keras
+import pytest
+import tensorflow as tf
+from support import flags, small
+from toy_envs import Toy
+
+import tfrl
+from tfrl.config.resolve import resolve
+from tfrl.core import EnvConfig
+from tfrl.envs.build import build_envs
+
+
+class Sized(Toy):
+    def __init__(self, size, limit=5):
+        assert (size, limit) == ((3, 4), None)
+
+
+gymnasium.register("Sized-v0", Sized)
+
+
+def test_python_s_literals_and_a_wrapper_s_arguments_survive_to_the_export(cli):
+    words = ["--env-arg", "size=(3,4)", "--env-arg", "limit=None", "--run-dir", "run"]
+    words += ["--wrapper", "gymnasium.wrappers:ClipReward(0, max_reward=0.5)"]
+    assert cli("train", "ppo", "Sized-v0", *words, *flags(small("ppo", steps=1))).status == 0
+    assert "other callers must" in cli("export", "run", "--to", "m").err
+    assert tfrl.evaluate("m", episodes=1).returns == [2.5]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"wrapper": "gymnasium.wrappers:NormalizeObservation"}, "Use --normalize-observations"),
+        (
+            {"rmsprop_decay": 0.9},
+            "--rmsprop-decay has no effect here: it needs --optimizer rmsprop",
+        ),
+        ({"initial_log_std": -1}, "it needs continuous actions"),
+        ({"queue_size": 9}, "it needs --store"),
+    ],
+)
+def test_a_warning(cli, options, said):
+    done = cli("train", "ppo", "CartPole-v1", *flags(small("ppo", steps=1, **options)))
+    (warning,) = (line for line in done.err.splitlines() if line.startswith("Warning"))
+    assert said in warning and "weights (dense 16, dense 2" in done.err
+
+
+class Untracked(keras.layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.gain = tf.Variable(1.0)
+
+    def call(self, inputs):
+        return self.gain * inputs
+
+
+def test_a_plain_variable_is_refused():
+    with pytest.raises(tfrl.InputError, match="self.add_weight"):
+        tfrl.train("ppo", "CartPole-v1", network=Untracked)
+
+
+def test_an_atari_registration_s_arguments_are_honoured_or_refused():
+    entry = "ale_py.env:AtariEnv"
+    gymnasium.register(
+        "Mine-v0", entry, max_episode_steps=50, kwargs={"game": "pong", "full_action_space": True}
+    )
+    gymnasium.register("Ram-v0", entry, kwargs={"game": "pong", "obs_type": "ram"})
+    spec = build_envs(EnvConfig("Mine-v0"), 1).spec
+    assert (spec.choices, spec.time_limit, spec.sticky_actions) == ([18], 50, 0.25)
+    with pytest.raises(tfrl.InputError, match="asks for RAM"):
+        build_envs(EnvConfig("Ram-v0"), 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("steps = 2.000", "could mean 2000"),
+        (r'publish_to = "models\new\torch"', "control character"),
+        ("[train]\nsteps = 5", r"heading \[train\]"),
+        ("activation = \u201crelu\u201d", "curly quotes"),
+        ("layer_norm = True", "lower case"),
+        ("steps\u00a0= 5", "no-break space"),
+        ("hidden = " + "[" * 2000, "nested deeper"),
+        ("env_arg" + ".a" * 2000 + " = 1", "nested deeper"),
+        ("#" * 2**20 + "\n", "limit of 1 MiB"),
+        ("n_steps = 5", "here it is --rollout-steps"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_config_s_slip_is_named(text, said):
+    Path("c.toml").write_text(text, encoding="utf-8")
+    with pytest.raises(tfrl.InputError, match=said):
+        resolve("ppo", "CartPole-v1", {"config": "c.toml"})
+
+
+def test_a_gamma_of_one_may_be_written_with_three_zeros():
+    Path("c.toml").write_text("gamma = 1.000")
+    assert resolve("ppo", "CartPole-v1", {"config": "c.toml"})[0].options.gamma == 1

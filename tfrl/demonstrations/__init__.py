@@ -1,0 +1,1 @@
+"""Recorded behaviour: its files, and starting an agent from it."""

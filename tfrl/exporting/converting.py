@@ -1,0 +1,129 @@
+"""From a SavedModel to one ONNX or LiteRT file, which must first play just as its source does."""
+
+import contextlib
+import io
+import logging
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfrl import runtime, seeds
+from tfrl.core import Observations
+from tfrl.envs.build import build_envs
+from tfrl.errors import InputError, RunError
+from tfrl.evaluation.episodes import play_episodes
+from tfrl.exporting.loading import SavedPolicy
+from tfrl.exporting.lowering import lowered
+from tfrl.exporting.portable import METADATA_KEY, SUFFIXES, PortablePolicy, files_in
+from tfrl.files import atomically
+from tfrl.policies import SignaturePolicy
+from tfrl.wire.messages import DEFAULT_SIGNATURE
+
+ONNX_OPSET = 17
+_CHECKED_EPISODES, _CHECKED_STEPS = 7, 100
+# Two scores that differ only by rounding may be ranked either way.
+_TIES_ALLOWED = 0.01
+
+
+def convert(source: SavedPolicy, live: SignaturePolicy, kind: str, to: Path) -> Path:
+    """Write `to` if it names a file, and else the next policy-N in that folder."""
+    suffix, target = SUFFIXES[kind], to
+    if to.suffix.lower() != suffix:
+        target = to / f"policy-{max(files_in(to), default=0) + 1}{suffix}"
+    function, specs = lowered(source.saved_model.signatures[DEFAULT_SIGNATURE])
+    try:
+        # The converters talk at length even when all is well.
+        with (
+            runtime.held_back_stderr(show_on_error=False),
+            contextlib.redirect_stdout(io.StringIO()),
+        ):
+            content = (_onnx if kind == "onnx" else _litert)(
+                function, specs, source.description.to_json()
+            )
+    except Exception as error:
+        reason = " ".join(str(error).split())[:400]
+        raise RunError(f"The network has an operation that {kind} lacks: {reason}") from None
+    with runtime.held_back_stderr(show_on_error=False):
+        _play_side_by_side(live, PortablePolicy(target, content), kind)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(target) as staging:
+        staging.write_bytes(content)
+    return target
+
+
+def _onnx(function: Any, specs: list[tf.TensorSpec], description: str) -> bytes:
+    import tf2onnx
+
+    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
+    model, _ = tf2onnx.convert.from_function(function, specs, opset=ONNX_OPSET)
+    del model.opset_import[1:]  # Only the standard operators. The runtime then refuses any other.
+    model.metadata_props.add(key=METADATA_KEY, value=description)
+    return bytes(model.SerializeToString())
+
+
+def _litert(function: Any, specs: list[tf.TensorSpec], description: str) -> bytes:
+    import flatbuffers
+    from ai_edge_litert import schema_py_generated as schema
+
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(
+        [function.get_concrete_function()], tf.Module()
+    )
+    model = schema.ModelT.InitFromPackedBuf(converter.convert())
+    entry, buffer = schema.MetadataT(), schema.BufferT()
+    entry.name, entry.buffer = METADATA_KEY, len(model.buffers)
+    buffer.data = np.frombuffer(description.encode(), np.uint8)
+    model.buffers.append(buffer)
+    model.metadata = [*(model.metadata or []), entry]
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
+    return bytes(builder.Output())
+
+
+class _Shadowed(SignaturePolicy):
+    """Acts as the live policy, and notes where the other would not have."""
+
+    def __init__(self, live: SignaturePolicy, other: SignaturePolicy) -> None:
+        self.spec, self._live, self._other = live.spec, live, other
+        self.rows = 0
+        self.wrong: Counter[str] = Counter()
+        self.exact: set[str] = set()
+        """The outputs that are numbers, and not choices."""
+
+    def answer(self, inputs: Observations, sample: bool, wanted: list[str]) -> Observations:
+        expected, got = (each.answer(inputs, False, []) for each in (self._live, self._other))
+        for name, values in expected.items():
+            agrees: Any = np.zeros(len(values), bool)
+            if name in got and got[name].shape == values.shape:
+                tolerance = (1e-3, 1e-3) if values.dtype.kind == "f" else (0, 0)
+                agrees = (
+                    np.isclose(got[name], values, *tolerance).reshape(len(values), -1).all(axis=1)
+                )
+            self.wrong[name] += int((~agrees).sum())
+            self.exact |= {name} if values.dtype.kind == "f" else set()
+        self.rows += len(agrees)
+        return expected
+
+
+def _play_side_by_side(live: SignaturePolicy, portable: PortablePolicy, kind: str) -> None:
+    both, env = _Shadowed(live, portable), portable.description.env_config
+    try:
+        # In waves of five and of two, to try more than one batch size.
+        with (
+            seeds.own_globals(0),
+            closing(build_envs(env, 1 if env.single_instance else 5, pausable=True)) as envs,
+        ):
+            play_episodes(both, envs, env.id, _CHECKED_EPISODES, 0, max_steps=_CHECKED_STEPS)
+    except InputError as error:
+        raise InputError(
+            f"The file is checked in {env.id}, which is not at hand. {error}"
+        ) from None
+    for name, count in both.wrong.items():
+        if count > (0 if name in both.exact else _TIES_ALLOWED * both.rows):
+            raise RunError(
+                f"In {kind}, `{name}` differs from the live policy's, so no file was written. If "
+                "observations are float64 with a large offset, subtract that in the environment."
+            )

@@ -1,0 +1,195 @@
+"""TF-Serving's REST API, and the metrics page, on the same `Service` as gRPC."""
+
+import asyncio
+import base64
+import json
+import re
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from aiohttp import web
+from google.protobuf.json_format import MessageToDict
+from grpc import StatusCode
+
+from tfrl.core import Observations
+from tfrl.limits import MOST_REST_BYTES
+from tfrl.serving import monitoring
+from tfrl.serving.service import Refusal, Service, check_shape
+from tfrl.wire import messages, tensors
+
+_ROUTE = re.compile(
+    r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
+    r"(?P<verb>:predict|/metadata|)",
+    re.IGNORECASE,
+)
+_HTTP_STATUS = {
+    StatusCode.INVALID_ARGUMENT: 400,
+    StatusCode.FAILED_PRECONDITION: 400,
+    StatusCode.OUT_OF_RANGE: 400,
+    StatusCode.NOT_FOUND: 404,
+    StatusCode.RESOURCE_EXHAUSTED: 429,
+    StatusCode.UNAVAILABLE: 503,
+}
+
+
+@contextmanager
+def serving_rest(
+    service: Service,
+    listener: socket.socket,
+    tls: ssl.SSLContext | None,
+    max_requests: int,
+    drain_seconds: float,
+) -> Iterator[None]:
+    """Serve in a thread. Leaving the block finishes the requests under way."""
+    under_way = threading.Semaphore(max_requests)
+
+    async def handle(request: web.Request) -> web.Response:
+        if request.path == monitoring.PATH and service.monitor:
+            return web.Response(body=service.monitor.page(), content_type="text/plain")
+        if not under_way.acquire(blocking=False):
+            return web.json_response({"error": "Too many requests at once"}, status=429)
+        try:
+            body = await request.read()
+            text = await asyncio.to_thread(_answer, service, request.method, request.path, body)
+            return web.json_response(text=text)
+        except web.HTTPRequestEntityTooLarge:
+            error = (
+                f"The body is over the limit of {MOST_REST_BYTES} bytes. Send fewer rows, or "
+                "use gRPC."
+            )
+            return web.json_response({"error": error}, status=413)
+        except Refusal as refusal:
+            return web.json_response(
+                {"error": str(refusal)}, status=_HTTP_STATUS.get(refusal.code, 500)
+            )
+        finally:
+            under_way.release()
+
+    app = web.Application(client_max_size=MOST_REST_BYTES)
+    app.router.add_route("*", "/{path:.*}", handle)
+    loop, runner = (
+        asyncio.new_event_loop(),
+        web.AppRunner(app, access_log=None, shutdown_timeout=drain_seconds),
+    )
+    loop.run_until_complete(runner.setup())
+    loop.run_until_complete(web.SockSite(runner, listener, ssl_context=tls).start())
+    threading.Thread(target=loop.run_forever, name="tfrl-rest", daemon=True).start()
+    try:
+        yield
+    finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+
+
+def _answer(service: Service, method: str, path: str, body: bytes) -> str:
+    route = _ROUTE.fullmatch(path)
+    if not route or method != ("POST" if route["verb"].lower() == ":predict" else "GET"):
+        code = (
+            StatusCode.INVALID_ARGUMENT if path.lower().startswith("/v1/") else StatusCode.NOT_FOUND
+        )
+        raise Refusal(f"Malformed request: {method} {path}", code)
+    spec = {"name": route["name"], "version_label": route["label"]}
+    spec["version"] = route["version"] and {"value": int(route["version"])}
+    if method == "POST":
+        return json.dumps(_predict(service, spec, body))
+    if route["verb"]:
+        request = messages.GetModelMetadataRequest(
+            model_spec=spec, metadata_field=["signature_def"]
+        )
+        response = service.metadata(request)
+        signatures = messages.SignatureDefMap.FromString(response.metadata["signature_def"].value)
+        return json.dumps(
+            {
+                "model_spec": _plain(response.model_spec),
+                "metadata": {"signature_def": _plain(signatures)},
+            }
+        )
+    status = _plain(service.status(messages.GetModelStatusRequest(model_spec=spec)))
+    for version in status["model_version_status"]:
+        version["status"]["error_code"] = "UNKNOWN" if version["status"]["error_code"] else "OK"
+    return json.dumps(status)
+
+
+def _plain(message: Any) -> dict[str, Any]:
+    return MessageToDict(
+        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    )
+
+
+def _predict(service: Service, spec: dict[str, Any], body: bytes) -> dict[str, Any]:
+    try:
+        asked = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        asked = Refusal(f"JSON Parse error: {error}")
+    name = asked.get("signature_name", "") if isinstance(asked, dict) else ""
+
+    def read(infos: Any) -> Observations:
+        """Only here, once the version is known, so that a bad body counts as its error."""
+        if isinstance(asked, Refusal):
+            raise asked
+        if not isinstance(asked, dict) or ("instances" in asked) == ("inputs" in asked):
+            raise Refusal("The body must be a JSON object with one of 'instances' and 'inputs'")
+        columns = _columns(asked, sorted(infos))
+        return {key: _array(key, columns[key], info) for key, info in infos.items()}
+
+    request = messages.PredictRequest(model_spec=spec | {"signature_name": ascii(name).strip("'")})
+    outputs = {
+        k: _listed(x) for k, x in service.run(request, messages.PredictResponse(), read, []).items()
+    }
+    only = next(iter(outputs.values())) if len(outputs) == 1 else None
+    if "inputs" in asked:
+        return {"outputs": outputs if only is None else only}
+    rows = [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
+    return {"predictions": rows if only is None else only}
+
+
+def _columns(asked: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """One nested list for each input. A sole input needs no name."""
+    by_row = "instances" in asked
+    given = asked["instances" if by_row else "inputs"]
+    if by_row and not (isinstance(given, list) and given):
+        raise Refusal("'instances' must be a list with at least one value")
+    items = given if by_row else [given]
+    if len(names) == 1 and not any(isinstance(x, dict) and "b64" not in x for x in items):
+        return {names[0]: given}
+    for item in items:
+        if not isinstance(item, dict) or sorted(item) != names:
+            sent = sorted(item) if isinstance(item, dict) else "a plain value"
+            raise Refusal(f"Expects an object with the named inputs {names}, not {sent}")
+    return {name: [item[name] for item in items] for name in names} if by_row else given
+
+
+def _array(name: str, values: Any, info: Any) -> np.ndarray:
+    dtype = tensors.dtype_of(info.dtype)
+    try:
+        given = np.array(values, object if dtype.kind == "O" else None)
+        if dtype.kind == "O":
+            given.flat[:] = [
+                base64.b64decode(x["b64"]) if isinstance(x, dict) else x.encode()
+                for x in given.flat
+            ]
+    except (ValueError, KeyError, AttributeError, TypeError):
+        raise Refusal(f"{name} must be nested lists of one size and one type") from None
+    check_shape(name, list(given.shape), info)
+    with np.errstate(all="ignore"):
+        is_right_kind = given.dtype.kind in {"f": "fiu", "i": "iu", "u": "iu"}.get(
+            dtype.kind, dtype.kind
+        )
+        if not is_right_kind or (dtype.kind in "iu" and (given.astype(dtype) != given).any()):
+            raise Refusal(
+                f"{name} holds a JSON value that is not of the expected type {dtype.name}"
+            )
+        return given.astype(dtype)
+
+
+def _listed(values: np.ndarray) -> Any:
+    return (
+        np.char.decode(values.astype(bytes), errors="replace").tolist()
+        if values.dtype.kind in "OS"
+        else values.tolist()
+    )
