@@ -1,6 +1,7 @@
 """What the benchmarks share: running tfrl as a user would, and printing a table."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +11,11 @@ from pathlib import Path
 from tfrl.runs.directory import RunDirectory
 
 TFRL = [sys.executable, "-m", "tfrl"]
+# For the environments and teachers that benchmarks name.
+HERE = Path(__file__).parent.absolute()
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    [str(HERE), str(HERE.parent / "tests"), os.environ.get("PYTHONPATH", "")]
+)
 
 
 def run_json(command, **settings):

@@ -73,7 +73,8 @@ def test_an_older_run_s_config_takes_no_newer_option_from_its_preset():
 
 def test_an_exact_id_outranks_its_family():
     chosen = [
-        resolve("ppo", env, {})[0].preset for env in ("ALE/Pong-v5", "ALE/Breakout-v5", "Taxi-v4")
+        resolve("ppo", env, {})[0].preset
+        for env in ("ALE/Pong-v5", "ALE/Breakout-v5", "Blackjack-v1")
     ]
     assert chosen == ["ppo-pong-sticky", "ppo-atari", None]
 

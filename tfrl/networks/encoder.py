@@ -122,4 +122,5 @@ def _one_hot(leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
     element = np.repeat(np.arange(leaf.size), choices)
     value = leaf.bounds()[0][element] + np.concatenate([np.arange(count) for count in choices])
     flat = tf.cast(tf.reshape(values, [-1, leaf.size]), tf.int64)
-    return tf.cast(tf.equal(tf.gather(flat, element, axis=1), value.astype(np.int64)), tf.float32)
+    spread = flat if leaf.size == 1 else tf.gather(flat, element, axis=1)  # One broadcasts.
+    return tf.cast(tf.equal(spread, value.astype(np.int64)), tf.float32)

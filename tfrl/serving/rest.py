@@ -105,7 +105,8 @@ def _answer(service: Service, method: str, path: str, body: bytes) -> str:
         signatures = messages.SignatureDefMap.FromString(response.metadata["signature_def"].value)
         return json.dumps(
             {
-                "model_spec": _plain(response.model_spec),
+                "model_spec": _plain(response.model_spec)
+                | {"version": str(response.model_spec.version.value)},
                 "metadata": {"signature_def": _plain(signatures)},
             }
         )
