@@ -10,7 +10,7 @@ import gymnasium
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 
 gymnasium.register_envs(ale_py)
 
@@ -38,6 +38,16 @@ def build(library, preset, threads):
             "MlpPolicy", make_vec_env("CartPole-v1", 8), n_steps=32, batch_size=256, n_epochs=20,
             gamma=0.98, gae_lambda=0.8, learning_rate=lambda left: 1e-3 * left,
             clip_range=lambda left: 0.2 * left, policy_kwargs={"net_arch": [64, 64]},
+        )  # fmt: skip
+    if preset == "zoo-ppo-memory":
+        from tasks import blind_cartpole
+
+        # One LSTM of 64 for actor and critic, as tfrl has one GRU of 64.
+        sizes = {"lstm_hidden_size": 64, "net_arch": [64], "activation_fn": torch.nn.ReLU}
+        return library.RecurrentPPO(
+            "MlpLstmPolicy", VecNormalize(make_vec_env(blind_cartpole, 8)), n_steps=32,
+            batch_size=256, n_epochs=20, gamma=0.98, gae_lambda=0.8, learning_rate=1e-3,
+            policy_kwargs=sizes | {"shared_lstm": True, "enable_critic_lstm": False},
         )  # fmt: skip
     if preset == "zoo-dqn-cartpole":
         clipping = {} if is_jax else {"max_grad_norm": 10}

@@ -22,12 +22,17 @@ PEERS = [
     "torch==2.13.0",
     "stable-baselines3==2.9.2",
     "sbx-rl==0.28.0",
+    "sb3-contrib",
+    "rl_zoo3",
+    "optuna",
+    "gymnasium[mujoco]",
     "ale-py",
     "opencv-python-headless",
 ]
 # Preset: agent, environment, steps, and the steps that the steady rate leaves out.
 WORK = {
     "zoo-ppo-cartpole": ("ppo", "CartPole-v1", 51_200, 1024),
+    "zoo-ppo-memory": ("ppo", "tasks:blind_cartpole", 7680, 1024),
     "zoo-dqn-cartpole": ("dqn", "CartPole-v1", 15_360, 1536),
     "zoo-sac-pendulum": ("sac", "Pendulum-v1", 1500, 200),
     "zoo-ppo-atari": ("ppo", "PongNoFrameskip-v4", 6144, 1024),
@@ -69,7 +74,8 @@ def measure(python, preset, rounds):
     timers = {"tfrl": partial(time_tfrl, preset)}
     if preset == "zoo-dqn-cartpole":  # It overlaps, which the peers cannot.
         timers["tfrl --no-overlap"] = partial(time_tfrl, preset, flags=["--no-overlap"])
-    for library in ["stable_baselines3"] + ([] if "atari" in preset else ["sbx"]):
+    only = {"zoo-ppo-atari": ["stable_baselines3"], "zoo-ppo-memory": ["sb3_contrib"]}
+    for library in only.get(preset, ["stable_baselines3", "sbx"]):
         timers[library] = partial(time_peer, python, library, preset)
     threads, runs = {}, {}
     for library, timer in timers.items():

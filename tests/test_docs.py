@@ -15,7 +15,8 @@ from tfrl.cli.parser import parse
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("models/*/README.md")]
 SMALLER = {
-    "train": ["--steps", 300, "--no-xla", "--no-media"],
+    "train": ["--steps", 300, "--no-xla", "--no-media", "--imitation-updates", 32],
+    "record": ["--max-episode-steps", 50],
     "resume": ["--steps", 2000],
     "eval": ["--max-episode-steps", 50],
     "play": ["--max-episode-steps", 50],

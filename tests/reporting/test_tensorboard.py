@@ -19,6 +19,7 @@ OWN = {
     "ppo": {"policy/kl", "policy/clip_fraction", "value/explained_variance"},
     "dqn": {"value/q_mean", "value/q_max", "schedule/epsilon"},
     "sac": {"value/q_mean", "policy/temperature", "policy/entropy"},
+    "td3": {"value/q_mean", "losses/policy"},
 }
 
 

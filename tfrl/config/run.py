@@ -90,7 +90,6 @@ class EnvOptions(Options):
         "pong-court-fire",
         "pong-motion",
         "pong-motion-fire",
-        "pong-pixels",
         "karpathy-binary",
         "karpathy-grey",
     ] = option(

@@ -23,8 +23,7 @@ from tfrl.networks.policy import PolicyModel
 log = logging.getLogger(__name__)
 
 _BATCH, _RATE, _HELD_OUT_SHARE = 128, 3e-3, 0.1
-_BURST_BYTES, _MOST_BURST = 32 * 2**20, 32
-_STEPS_FOR_A_REHEARSAL = 8
+_BURST_BYTES, _MOST_BURST = 32 * 2**20, 16
 
 
 class Imitation:
@@ -62,6 +61,8 @@ class Imitation:
             (x for x in learner.agent.state().values() if hasattr(x, "remember")), None
         )
         self._rehearsal_rate = config.options.learning_rate
+        # One for each of the agent's own updates, so that neither outweighs the other at first.
+        self._rehearsals_per_step = getattr(config.options, "updates_per_step", 1)
         self._holds = config.options.has_critic
         self._held: list[np.ndarray] = [x.numpy() for x in self._actor]
 
@@ -101,7 +102,7 @@ class Imitation:
             for variable, value in zip(self._actor, self._held, strict=True):
                 variable.assign(value)
         elif self._replay and step < self._options.rehearse_steps:
-            period = _STEPS_FOR_A_REHEARSAL * self._burst
+            period = math.ceil(self._burst / self._rehearsals_per_step)
             for _ in range(step // period - (step - new_steps) // period):
                 self._rehearse(self._rehearsal_rate * (1 - step / self._options.rehearse_steps))
 

@@ -64,9 +64,6 @@ PONG_STYLES: dict[str, Callable[[int], Frames]] = {
     "pong-court-fire": lambda games: Court(games, screen.WITH_FIRE),
     "pong-motion": lambda games: Motion(games, screen.STAY_UP_DOWN + screen.WITH_FIRE),
     "pong-motion-fire": lambda games: Motion(games, screen.WITH_FIRE),
-    "pong-pixels": lambda games: Plain(
-        [40, 40], 2, screen.HALF_SCREEN, screen.small_court, screen.WITH_FIRE
-    ),
     "karpathy-binary": lambda games: Plain(
         [80, 80], 2, screen.FULL_SCREEN, screen.binary_court, (1, 2, 3)
     ),

@@ -33,14 +33,6 @@ def binary_court(screens: np.ndarray) -> np.ndarray:
     return (grey_court(screens) > 120).view(np.uint8) * np.uint8(255)
 
 
-def small_court(screens: np.ndarray) -> np.ndarray:
-    """40x40, from the half-size screen: how much of each cell is brighter than the background."""
-    bright = (screens[:, HALF_COURT] > 100).view(np.uint8)
-    rows = bright[:, ::2] + bright[:, 1::2]
-    cells: np.ndarray = (rows[:, :, ::2] + rows[:, :, 1::2]) * np.uint8(63)
-    return cells
-
-
 def ball_place(courts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row and the column of the ball's middle in each half-size court; NaN between points."""
     games, rows, columns = np.unravel_index(np.flatnonzero(courts > _BALL_ABOVE), courts.shape)
