@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 import numpy as np
-from harness import HERE, TFRL, header, row, running, tfrl
+from harness import HERE, TFRL, header, row, running, tfrl, unpack_commit
 
 from tfrl.wire import messages, tensors
 
@@ -47,8 +47,7 @@ def main():
     parser.add_argument("commit")
     commit = parser.parse_args().commit
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", commit, "tfrl"], cwd=HERE.parent)
-        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        unpack_commit(commit, folder)
         run, model = Path(folder, "run"), Path(folder, "breakout")
         tiny = ["--steps", 1, "--rollout-steps", 1, "--no-media"]
         tfrl("train", "ppo", "ALE/Breakout-v5", "--preset", "ppo-atari", *tiny, "--run-dir", run)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -60,3 +61,21 @@ def steady_speed(run, after):
     """Steps per second between the first logged point from `after` on, and the last."""
     first, *_, last = (point for point in points_of(run) if point["step"] >= after)
     return (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])
+
+
+def median_seconds(calls):
+    """Of each named call. In alternating blocks, so that a change in load touches them all."""
+    times = {name: [] for name in calls}
+    for _ in range(10):
+        for name, call in calls.items():
+            for _ in range(200):
+                started = time.perf_counter()
+                call()
+                times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def unpack_commit(commit, folder):
+    """The package as it was. `python -m tfrl` in that folder runs it."""
+    archive = subprocess.check_output(["git", "archive", commit, "tfrl"], cwd=HERE.parent)
+    subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)

@@ -1,12 +1,11 @@
 """One action of an MLP from each format, through `tfrl.load`, beside the SavedModel's signature."""
 
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import header, row
+from harness import header, median_seconds, row
 
 import tfrl
 
@@ -22,19 +21,10 @@ def main():
     signature = policies["savedmodel"].saved_model.signatures["serving_default"]
     calls = {"signature": lambda: signature(observation=tf.constant(observation))["action"].numpy()}
     calls |= {name: partial(policy.act, observation) for name, policy in policies.items()}
-    times = {name: [] for name in calls}
-    # In alternating blocks, so that a change in the machine's load touches all of them.
-    for _ in range(10):
-        for name, call in calls.items():
-            for _ in range(200):
-                started = time.perf_counter()
-                call()
-                times[name].append(1e6 * (time.perf_counter() - started))
+    seconds = median_seconds(calls)
     header("Call", "Median, microseconds", "Share of the signature's")
-    for name, each in times.items():
-        row(
-            name, f"{np.median(each):.0f}", f"{np.median(each) / np.median(times['signature']):.3f}"
-        )
+    for name, each in seconds.items():
+        row(name, f"{1e6 * each:.0f}", f"{each / seconds['signature']:.3f}")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """The steady speed of presets, in this checkout and at an earlier commit, in turns."""
 
 import argparse
-import subprocess
 import tempfile
 from pathlib import Path
 from statistics import median
 
-from harness import HERE, header, row, steady_speed, tfrl
+from harness import HERE, header, row, steady_speed, tfrl, unpack_commit
 
 # Preset: agent, environment, steps, and the steps that the steady rate leaves out.
 WORK = {
@@ -38,8 +37,7 @@ def main():
     args = parser.parse_args()
     header("Preset", f"Steps/s at {args.commit}", "Here", "Ratio of the medians")
     with tempfile.TemporaryDirectory() as old:
-        archive = subprocess.check_output(["git", "archive", args.commit, "tfrl"], cwd=HERE.parent)
-        subprocess.run(["tar", "x", "-C", old], input=archive, check=True)
+        unpack_commit(args.commit, old)
         for preset in args.presets:
             rounds = [
                 [speed(x, preset) for x in (Path(old), HERE.parent)] for _ in range(args.rounds)

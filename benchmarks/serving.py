@@ -12,7 +12,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import psutil
-from harness import TFRL, running
+from harness import TFRL, median_seconds, running
 
 import tfrl
 from tfrl import runtime
@@ -51,16 +51,8 @@ def latency(address, model, processes):
             "signature": lambda: signature(observation=tf.constant(array))["action"].numpy(),
             "served": lambda: client.act(array),
         }
-        times = {name: [] for name in calls}
-        # In alternating blocks, so that a change in the machine's load touches all three.
-        for _ in range(10):
-            for name, call in calls.items():
-                for _ in range(200):
-                    started = time.perf_counter()
-                    call()
-                    times[name].append(1000 * (time.perf_counter() - started))
+        p50 = {name: 1000 * seconds for name, seconds in median_seconds(calls).items()}
     echo.terminate()
-    p50 = {name: np.median(values) for name, values in times.items()}
     print("p50 in ms: " + ", ".join(f"{name} {value:.3f}" for name, value in p50.items()))
     print(f"served / (echo + signature) = {p50['served'] / (p50['echo'] + p50['signature']):.2f}")
 

@@ -129,3 +129,8 @@ def test_a_tag_stays_on_an_option_that_is_declared_again():
 
     assert tagged(Tag.USER_CODE, Mine) == {"network", "head"}
     assert "layer_norm" in tagged(Tag.NETWORK, Mine)
+
+
+def test_a_config_s_own_values_resolve_to_it_again():
+    config, _ = resolve("ppo", "Pendulum-v1", {"init_from": "old", "minutes": 2})
+    assert resolve(None, None, config.to_values())[0] == config

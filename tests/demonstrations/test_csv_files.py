@@ -47,6 +47,12 @@ def test_a_log_as_people_save_it(content):
     )
 
 
+@pytest.mark.parametrize("number", ["1,200.5", "1.200,5", "1\u00a0200,5"])
+def test_separators_of_thousands_where_they_are_plain(number):
+    (episode,) = read(f"episode;observation;action;reward\n1;0;1;-{number}\n")
+    assert episode.rewards.tolist() == [-1200.5]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [

@@ -83,3 +83,8 @@ def test_a_factory_that_returns_one_object_is_refused():
     env = gymnasium.make("CartPole-v1")
     with pytest.raises(tfrl.InputError, match="same environment each time"):
         build_envs(EnvConfig(name_of(lambda: gymnasium.Wrapper(env))), 2)
+
+
+def test_a_box_that_is_overstepped_gets_a_warning(caplog):
+    played(changed(0, GRID * 200.0), space=spaces.Box(0, 1, (2, 3)))
+    assert "returned 200 in observation, beyond the bounds" in caplog.text

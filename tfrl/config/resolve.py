@@ -51,9 +51,8 @@ def resolve(agent: Any, env: Any, flags: Mapping[str, Any]) -> tuple[Config, Pat
     inherited = preset.options if preset and not is_saved_run else {}
     if chosen.get("demonstrations") not in (None, "none"):
         inherited = inherited | options_class(agent).after_imitation
-    if chosen.get("init_from") not in (None, "none") and "initial_log_std" in (
-        given if is_saved_run else chosen
-    ):
+    by_hand = chosen if not is_saved_run else given if file else {}
+    if chosen.get("init_from") not in (None, "none") and "initial_log_std" in (by_hand):
         raise InputError("--init-from takes that run's learned deviation. Drop --initial-log-std.")
     values = _merge(inherited, chosen)
     values["preset"] = preset.name if preset else None

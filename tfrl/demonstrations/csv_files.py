@@ -175,6 +175,10 @@ class _Table:
 
     def _parsed(self, cell: str, line: int, column: str) -> float:
         text = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
+        # With two kinds of separator in a number, the first marks thousands.
+        if not text.isascii() or " " in text or ("," in text and "." in text):
+            grouped = re.fullmatch(r"[+-]?\d{1,3}([\s.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", text)
+            text = text.replace(grouped[1], "") if grouped else text
         self._has_points |= "." in text
         if "," in text and not self._first_comma:
             self._first_comma = f"{self._path}, row {line}, column {column}"

@@ -2,7 +2,8 @@
 
 A new critic knows nothing, and its first advice would undo what was imitated. So the actor is held
 still while the critic learns. An agent with replay also gets the demonstrations in it, and
-rehearses them at a rate that fades.
+rehearses them at a rate that fades. Its actor exploits any error of the critic, so it keeps only a
+share of each of its own updates, which grows as the rehearsal fades.
 """
 
 import logging
@@ -60,9 +61,8 @@ class Imitation:
         self._replay = next(
             (x for x in learner.agent.state().values() if hasattr(x, "remember")), None
         )
-        self._rehearsal_rate = config.options.learning_rate
-        # One for each of the agent's own updates, so that neither outweighs the other at first.
-        self._rehearsals_per_step = getattr(config.options, "updates_per_step", 1)
+        self._rehearsal_rate = 0.3 * config.options.learning_rate
+        self._rehearsals_per_step = getattr(config.options, "updates_per_step", 1) / 2
         self._holds = config.options.has_critic
         self._held: list[np.ndarray] = [x.numpy() for x in self._actor]
 
@@ -98,13 +98,18 @@ class Imitation:
 
     def learned(self, step: int, new_steps: int) -> None:
         """Follow an update of the agent's own, which took it to `step`."""
-        if self._holds and step - new_steps < self._options.hold_steps:
-            for variable, value in zip(self._actor, self._held, strict=True):
-                variable.assign(value)
-        elif self._replay and step < self._options.rehearse_steps:
+        options, before = self._options, step - new_steps
+        guidance = max(0.0, 1 - step / max(1, options.rehearse_steps)) if self._replay else 0.0
+        is_held = self._holds and before < options.hold_steps
+        if self._holds and (is_held or guidance):
+            share = 0.0 if is_held else (1 - guidance) ** 2
+            for variable, held in zip(self._actor, self._held, strict=True):
+                variable.assign(held + share * (variable.numpy() - held))
+        if guidance and not is_held:
             period = math.ceil(self._burst / self._rehearsals_per_step)
-            for _ in range(step // period - (step - new_steps) // period):
-                self._rehearse(self._rehearsal_rate * (1 - step / self._options.rehearse_steps))
+            for _ in range(step // period - before // period):
+                self._rehearse(self._rehearsal_rate * guidance)
+            self._held = [x.numpy() for x in self._actor]
 
     def _rows(self, actions: dict[str, np.ndarray]) -> np.ndarray:
         given = actions if self._model.spec.action_parts else actions["action"]

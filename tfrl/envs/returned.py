@@ -1,5 +1,6 @@
 """Checking what an environment hands over against what it declared."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,10 @@ from tfrl.errors import InputError, RunError, UserCodeError
 from tfrl.leaf import MASK, Leaf
 from tfrl.measures import is_number
 
+log = logging.getLogger(__name__)
+
+_CHECKS_BETWEEN_BOUNDS = 101
+_warned_of_bounds: set[str] = set()
 _OLD_GYM = (
     "That is the old Gym interface: see gymnasium.farama.org/introduction/migration_guide, or wrap "
     "it with shimmy's GymV21CompatibilityV0."
@@ -26,6 +31,7 @@ class Returned:
         self._name, self._spec = name, spec
         self._discrete = [leaf for leaf in spec.inputs if leaf.kind == "discrete"]
         self._bounds = {leaf.name: leaf.bounds() for leaf in self._discrete}
+        self._checks = 0
 
     def reset(self, result: Any) -> tuple[Any, Mapping[str, Any]]:
         if not (isinstance(result, tuple | list) and len(result) == 2 and _is_info(result[1])):
@@ -106,6 +112,9 @@ class Returned:
                     f"{flat[outside][0]} in {leaf.name}, but its space is from {leaf.low} to "
                     f"{leaf.high}. Make the two agree."
                 )
+        if self._checks % _CHECKS_BETWEEN_BOUNDS == 1 and self._name not in _warned_of_bounds:
+            self._warn_of_bounds(observations)
+        self._checks += 1
         if MASK in observations and (stuck := self._spec.nothing_legal(observations[MASK])).any():
             if (stuck & ~np.asarray(ended)).any():
                 raise self.fault(
@@ -137,6 +146,19 @@ class Returned:
 
     def fault(self, what: str) -> RunError:
         return RunError(f"The environment {self._name} returned {what}")
+
+    def _warn_of_bounds(self, observations: Observations) -> None:
+        """Many good environments overstep a Box a little, and training does not rely on it."""
+        for leaf in self._spec.inputs:
+            values = observations[leaf.name]
+            if leaf.dtype != "uint8" and (outside := leaf.outside(values)).any():
+                _warned_of_bounds.add(self._name)
+                log.warning(
+                    "%s returned %g in %s, beyond the bounds that its space declares. It is used "
+                    "as it is. Widen the space, or clip the value.",
+                    self._name, values.ravel()[outside.argmax()], leaf.name,
+                )  # fmt: skip
+                return
 
     def _is_table(self, mask: np.ndarray) -> bool:
         """Whether it has one row for each element of the action, or only spare axes."""
