@@ -19,7 +19,7 @@ DOCKERFILE = (ROOT / "Dockerfile").read_text()
 def test_the_model_config_parses_with_the_official_proto():
     models = text_format.Parse((ROOT / "serving/models.config").read_text(), ModelServerConfig())
     paths = [x.base_path for x in models.model_config_list.config]
-    assert paths == [f"/models/{x.name}" for x in (ROOT / "models").iterdir() if x.is_dir()]
+    assert paths == [f"/models/{x.name}" for x in sorted((ROOT / "models").iterdir()) if x.is_dir()]
 
 
 def test_the_compose_file_is_valid_and_publishes_only_on_loopback():
@@ -76,5 +76,6 @@ def test_the_client_s_requirements_are_among_the_full_package_s():
     }
 
 
-def test_the_shipped_model_is_small():
-    assert 0 < sum(x.stat().st_size for x in (ROOT / "models/pong").rglob("*")) < 6e6
+def test_the_shipped_models_are_small():
+    for model in ("pong", "breakout"):
+        assert 0 < sum(x.stat().st_size for x in (ROOT / "models" / model).rglob("*")) < 5e6

@@ -31,7 +31,18 @@ def test_every_agent_imitates_and_is_then_held_or_rehearsed(agent):
     tfrl.resume("run", steps=128)
     moved = {name for name, x in arrays_of("run").items() if not np.array_equal(x, before[name])}
     assert ("policy/torso.hidden.0.kernel" in moved) == (agent == "reinforce")
+    assert "temperature/logarithm" not in moved
     assert any("critic" in name for name in moved) == (agent not in ("reinforce", "dqn"))
+
+
+def test_guidance_fades_while_play_is_good_returns_when_it_is_not_and_resumes():
+    taught("dqn", steps=64, hold_steps=32, rehearse_steps=320)
+    with tfrl.Training.resume("run", steps=1000) as training:
+        updates, seen = iter(training), []
+        for good_enough in (5, 5, 6):  # Every episode pays 5.
+            training._trainer._imitation._good_enough = good_enough
+            seen.append(next(updates).metrics["schedule/guidance"])
+    np.testing.assert_allclose(seen, [0.8, 0.7, 1])
 
 
 def test_after_the_hold_the_actor_learns():

@@ -147,7 +147,7 @@ class RunOptions(Options):
     imitation_updates: PositiveCount = option(6000, "Gradient steps of that imitation.", Tag.FIXED)
     hold_steps: Count = option(10_000, "After it, steps in which only the critic learns.")
     rehearse_steps: Count = option(
-        100_000, "Steps over which an agent with replay goes on imitating, less and less."
+        50_000, "Steps of good play over which an agent with replay stops imitating."
     )
     checkpoint_every: Count = option(
         50_000, "Steps between checkpoints; 0: first and last only.", Tag.INCIDENTAL

@@ -1,9 +1,11 @@
 """Starting any agent from demonstrations: imitate them, and do not forget them at once.
 
 A new critic knows nothing, and its first advice would undo what was imitated. So the actor is held
-still while the critic learns. An agent with replay also gets the demonstrations in it, and
-rehearses them at a rate that fades. Its actor exploits any error of the critic, so it keeps only a
-share of each of its own updates, which grows as the rehearsal fades.
+still while the critic learns.
+
+An agent with replay exploits any error of its critic for much longer. It gets the demonstrations
+in replay, and is then guided: it rehearses them, and keeps only a share of its own updates. The
+guidance fades while it plays about as well as it did at first, and returns if it does not.
 """
 
 import logging
@@ -20,10 +22,12 @@ from tfrl.demonstrations.episodes import Episode, as_rollout
 from tfrl.errors import InputError
 from tfrl.networks.optimizer import Optimizer
 from tfrl.networks.policy import PolicyModel
+from tfrl.runs.progress import Counters
 
 log = logging.getLogger(__name__)
 
 _BATCH, _RATE, _HELD_OUT_SHARE = 128, 3e-3, 0.1
+_EPISODES_WATCHED, _QUICKER_TO_RETURN = 8, 6
 _BURST_BYTES, _MOST_BURST = 32 * 2**20, 16
 
 
@@ -63,6 +67,10 @@ class Imitation:
         )
         self._rehearsal_rate = 0.3 * config.options.learning_rate
         self._rehearsals_per_step = getattr(config.options, "updates_per_step", 1) / 2
+        # While the actor is not free to gain entropy, a learned temperature would grow without end.
+        temperature = getattr(learner.agent.state().get("temperature"), "variables", [])
+        self._fixed = [(x, x.numpy()) for x in temperature]
+        self._guidance, self._good_enough = float(bool(self._replay)), -math.inf
         self._holds = config.options.has_critic
         self._held: list[np.ndarray] = [x.numpy() for x in self._actor]
 
@@ -96,20 +104,42 @@ class Imitation:
         )  # fmt: skip
         return errors
 
-    def learned(self, step: int, new_steps: int) -> None:
-        """Follow an update of the agent's own, which took it to `step`."""
-        options, before = self._options, step - new_steps
-        guidance = max(0.0, 1 - step / max(1, options.rehearse_steps)) if self._replay else 0.0
-        is_held = self._holds and before < options.hold_steps
-        if self._holds and (is_held or guidance):
-            share = 0.0 if is_held else (1 - guidance) ** 2
+    def learned(self, counters: Counters, new_steps: int) -> dict[str, float]:
+        """Follow an update of the agent's own, and return metrics."""
+        step, before, returns = (
+            counters.step,
+            counters.step - new_steps,
+            list(counters.recent_returns),
+        )
+        is_held = before < self._options.hold_steps
+        if is_held and returns:
+            self._good_enough = float(np.mean(returns) - np.std(returns) / 2)
+        elif not is_held and self._guidance:
+            is_well = not returns or np.mean(returns[-_EPISODES_WATCHED:]) >= self._good_enough
+            change = (
+                (-1 if is_well else _QUICKER_TO_RETURN)
+                * new_steps
+                / max(1, self._options.rehearse_steps)
+            )
+            self._guidance = float(np.clip(self._guidance + change, 0, 1))
+        if self._holds and (is_held or self._guidance):
+            share = 0.0 if is_held else (1 - self._guidance) ** 2
             for variable, held in zip(self._actor, self._held, strict=True):
                 variable.assign(held + share * (variable.numpy() - held))
-        if guidance and not is_held:
+            for variable, value in self._fixed:
+                variable.assign(value)
+        if self._guidance and not (self._holds and is_held):
             period = math.ceil(self._burst / self._rehearsals_per_step)
             for _ in range(step // period - before // period):
-                self._rehearse(self._rehearsal_rate * guidance)
+                self._rehearse(self._rehearsal_rate * self._guidance)
             self._held = [x.numpy() for x in self._actor]
+        return {"schedule/guidance": self._guidance} if self._replay else {}
+
+    def get_state(self) -> dict[str, np.ndarray]:
+        return {"guidance": np.array(self._guidance), "good_enough": np.array(self._good_enough)}
+
+    def set_state(self, state: dict[str, np.ndarray]) -> None:
+        self._guidance, self._good_enough = float(state["guidance"]), float(state["good_enough"])
 
     def _rows(self, actions: dict[str, np.ndarray]) -> np.ndarray:
         given = actions if self._model.spec.action_parts else actions["action"]

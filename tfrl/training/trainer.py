@@ -58,7 +58,7 @@ class Trainer:
         # A run can be interrupted after its last update and before its last evaluation.
         self._is_concluded = bool(saved and saved.info["concluded"])
         is_over = self._budget.is_spent and self._is_concluded
-        episodes = None if is_over else _demonstrations(config, spec, step if saved else None)
+        episodes = _demonstrations(config, spec, saved)
         lanes = () if is_over else begin_lanes(config, spec, step)
         self._learner = build_agent(config, spec)
         restoring.load_state(self._learner, config, spec, saved)
@@ -73,6 +73,8 @@ class Trainer:
 
             self._imitation = Imitation(self._learner, config, episodes)
             imitated = {} if saved else self._imitation.begin()
+            if saved and "imitation" in saved.parts:
+                saved.restore({"imitation": self._imitation})
         self._source = None
         if not is_over:
             self._source = source = open_source(config, spec, self._learner, run_id, step, lanes)
@@ -135,7 +137,7 @@ class Trainer:
             if self._is_first_update and any(name.startswith("loss") for name in metrics):
                 self._warn_of_unused_options()
             if self._imitation:
-                self._imitation.learned(counters.step, rollout.steps)
+                metrics |= self._imitation.learned(counters, rollout.steps)
             self._recorder.add(rollout, metrics)
             self._metrics, self._last_steps, self._is_concluded = metrics, rollout.steps, False
             if self._crossed(options.eval_every):
@@ -203,6 +205,8 @@ class Trainer:
         options, parts = self._config.run, self._learner.agent.state()
         if not options.save_replay:
             parts.pop("replay", None)
+        if self._imitation:
+            parts = parts | {"imitation": self._imitation}
         info = self._counters.to_json() | {"concluded": self._is_concluded}
         info |= {
             "seconds": self._budget.seconds,
@@ -222,10 +226,17 @@ class Trainer:
         return bool(every) and self._counters.step % every < self._last_steps
 
 
-def _demonstrations(config: Config, spec: EnvSpec, resumed_at: int | None) -> list[Episode] | None:
+def _demonstrations(
+    config: Config, spec: EnvSpec, saved: checkpoints.Checkpoint | None
+) -> list[Episode] | None:
     """A resumed run reads them again only while they still guide it."""
     run = config.run
-    if not run.demonstrations or (resumed_at or 0) > max(run.hold_steps, run.rehearse_steps):
+    is_free = (
+        saved
+        and saved.step >= run.hold_steps
+        and not saved.parts.get("imitation", {}).get("guidance")
+    )
+    if not run.demonstrations or is_free:
         return None
     return read_demonstrations(Path(run.demonstrations), spec)
 
