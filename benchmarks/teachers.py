@@ -19,8 +19,8 @@ def continuous(observation):
 
 
 def weak_discrete(observation):
-    return np.random.randint(4) if np.random.random() < 0.3 else discrete(observation)
+    return np.random.randint(4) if np.random.random() < 0.25 else discrete(observation)
 
 
 def weak_continuous(observation):
-    return np.random.uniform(-1, 1, 2) if np.random.random() < 0.35 else continuous(observation)
+    return np.random.uniform(-1, 1, 2) if np.random.random() < 0.4 else continuous(observation)

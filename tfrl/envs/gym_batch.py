@@ -19,8 +19,8 @@ from tfrl.envs.spaces import spec_of
 from tfrl.leaf import MASK, Leaf, nested
 from tfrl.measures import measures_of
 
-_PLAIN_REWARDS = (float, int, np.float64, np.float32)
-_PLAIN_FLAGS = (bool, np.bool_)
+_PLAIN_REWARDS = frozenset({float, int, np.float64, np.float32})
+_PLAIN_FLAGS = frozenset({bool, np.bool_})
 
 
 class GymBatch:
@@ -39,7 +39,7 @@ class GymBatch:
         self._current = {
             leaf.name: np.zeros((self.size, *leaf.shape), leaf.dtype) for leaf in spec.observations
         }
-        self._stores = [(leaf, self._current[leaf.name]) for leaf in spec.inputs]
+        self._is_one_array = len(spec.observations) == 1 and not spec.inputs[0].path
 
     def reset(self, seeds: np.ndarray) -> Observations:
         with blamed_on(self._name):
@@ -57,6 +57,9 @@ class GymBatch:
         last_observations, measures = {}, {}
         indices = range(self.size) if active is None else np.flatnonzero(active).tolist()
         each = self._one_by_one(actions)
+        # The usual case, an array just as it was declared, is stored without a call.
+        batch = next(iter(self._current.values()))
+        dtype, shape = batch.dtype if self._is_one_array else None, batch.shape[1:]
         try:
             for index in indices:
                 env = self.envs[index]
@@ -71,7 +74,14 @@ class GymBatch:
                         returned.scalars, (ended, cut), ("terminated", "truncated")
                     )
                 rewards[index] = reward
-                self._store(index, observation, info, ended or cut)
+                if (
+                    type(observation) is np.ndarray
+                    and observation.dtype is dtype
+                    and observation.shape == shape
+                ):
+                    batch[index] = observation
+                else:
+                    self._store(index, observation, info, ended or cut)
                 if ended or cut:
                     terminated[index], truncated[index] = ended, cut
                     last = self._observations(slice(index, index + 1), ended=True)
@@ -107,14 +117,8 @@ class GymBatch:
     def _store(
         self, index: int, observation: Any, info: Mapping[str, Any], ended: bool = False
     ) -> None:
-        for leaf, batch in self._stores:
-            is_exact = (
-                type(observation) is np.ndarray
-                and observation.dtype is batch.dtype
-                and observation.shape == batch.shape[1:]
-                and not leaf.path
-            )
-            batch[index] = observation if is_exact else self._returned.part(leaf, observation)
+        for leaf in self.spec.inputs:
+            self._current[leaf.name][index] = self._returned.part(leaf, observation)
         if self._has_mask:
             mask = info.get(MASK)
             if mask is None and self._ask_for_masks:

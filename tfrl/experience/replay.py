@@ -78,14 +78,15 @@ class Replay:
         # Each environment's steps in turn, so that a step's successor is the next of the list.
         envs, times = np.nonzero(rollout.mask.T)
         ended = rollout.ended[times, envs]
-        is_first = np.diff(envs, prepend=-1) > 0
-        is_last = np.roll(is_first, -1)
+        edges = np.concatenate([[True], envs[1:] > envs[:-1], [True]])
+        is_first, is_last = edges[:-1], edges[1:]
+        starts = is_first | np.concatenate([[True], ended[:-1]])
         previous = np.full(len(envs), _NONE)
         previous[is_first] = [
             self._previous(rollout.streams[env], rollout.sequence[env], len(envs))
             for env in envs[is_first]
         ]
-        windows = self._add_frames(rollout, envs, times, is_first | np.roll(ended, 1), previous)
+        windows = self._add_frames(rollout, envs, times, starts, previous)
 
         serials = self.added + np.arange(len(envs))
         continued = previous != _NONE
@@ -217,10 +218,12 @@ class Replay:
         (steps, depths), newest = np.nonzero(kept[:, :stack]), kept[:, stack]
         for name, after in rollout.next_observations().items():
             before, frames = rollout.observations[name], self._frames[name]
-            if name not in self._stacked:
-                before = np.broadcast_to(before[..., None], (*before.shape, stack))
-                after = after[..., None]
-            frames[slots[steps, depths]] = before[times[steps], envs[steps], ..., depths]
+            is_stacked = name in self._stacked
+            if not is_stacked:
+                before, after = before[..., None], after[..., None]
+            frames[slots[steps, depths]] = before[
+                times[steps], envs[steps], ..., depths * is_stacked
+            ]
             frames[slots[newest, stack]] = after[times[newest], envs[newest], ..., -1]
 
         inherited = self._columns["frames"][previous[continued] % self.capacity, 1:]

@@ -66,6 +66,7 @@ def _open_onnx(content: bytes) -> tuple[Run, Any]:
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 4
+    settings.enable_cpu_mem_arena = False  # It costs a small network more than it saves.
     session = onnxruntime.InferenceSession(content, settings, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
 
