@@ -48,7 +48,7 @@ def write(
     sound = [x for x in leaders if all(rerun["state"] == "complete" for rerun in x["reruns"])]
     if not sound:
         raise RunError(f"Every leader failed on a fresh seed. See {folder / 'sweep.json'}.")
-    reran = []
+    reran: list[dict[str, Any]] = []
     for trial in sound:
         scores = [x["score"] for x in trial["reruns"]]
         runs = [str(folder / x["name"]) for x in trial["reruns"]]
