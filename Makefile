@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode -c constra
 
 QUICK := tests/agents/test_losses.py tests/agents/test_returns.py tests/cli/test_bad_input.py \
 	tests/comparing tests/config tests/envs/test_returned.py tests/envs/atari tests/experience/test_replay.py \
-	tests/test_core.py tests/wire
+	tests/test_core.py
 
 .PHONY: demo test quick platforms lowest lint docs wire
 
@@ -28,7 +28,7 @@ platforms: $(VENV)/installed-dev
 # The quick tests, with the lowest version that pyproject.toml allows of each dependency.
 lowest: | $(VENV)/created
 	$(BIN)/python -m uv venv --quiet --clear .venv-lowest
-	$(BIN)/python -m uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct --only-binary :all: -r pyproject.toml
+	$(BIN)/python -m uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct --only-binary :all: --extra mongo -r pyproject.toml
 	$(BIN)/python -m uv pip install --quiet --python .venv-lowest hypothesis pytest pytest-xdist -e .
 	.venv-lowest/$(notdir $(BIN))/python -m pytest -n 2 --dist loadfile $(QUICK)
 
