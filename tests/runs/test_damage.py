@@ -73,6 +73,19 @@ def test_an_export(trained, name):
             assert "export" in str(error)
 
 
+@pytest.mark.parametrize("kind", ["onnx", "litert"])
+def test_a_portable_file(trained, kind):
+    path = Path(tfrl.export(trained("ppo").export, "files", format=kind))
+    sound, refusals = tfrl.load(path).predict(np.ones((1, 4))), 0
+    for position in damaged(path, 200):
+        try:
+            assert same_arrays(tfrl.load(path).predict(np.ones((1, 4))), sound), position
+        except tfrl.RunError as error:
+            assert path.name in str(error) and "checksum" in str(error)
+            refusals += 1
+    assert refusals > 190
+
+
 @pytest.mark.parametrize("line", [b"\xff{", b'{"step": 964, "seconds": 1}', b"[]"])
 def test_a_resume_keeps_the_lines_after_a_damaged_one(line, caplog):
     caplog.set_level(logging.WARNING)

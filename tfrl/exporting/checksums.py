@@ -1,4 +1,4 @@
-"""TensorFlow checks an export's weights as it loads them, but not its graph. This does."""
+"""Noticing damage. TensorFlow checks a SavedModel's weights alone, and the others nothing."""
 
 import hashlib
 import json
@@ -10,6 +10,9 @@ _COVERED = (
     "variables/variables.index",
     "assets.extra/tf_serving_warmup_requests",
 )
+SEAL_KEY = "tfrl_checksum"
+_SEAL_MARK, _DIGITS = b"tfrl-sha256:", 64
+BLANK_SEAL = _SEAL_MARK + b"0" * _DIGITS
 
 
 def checksums(export: Path) -> dict[str, str]:
@@ -28,3 +31,18 @@ def verify_checksums(export: Path) -> None:
         for name, checksum in checksums(export).items():
             if checksum.encode() not in recorded:
                 raise ValueError(f"{name} does not match {CHECKSUM_FILE}, so one is damaged")
+
+
+def sealed(content: bytes) -> bytes:
+    """A file whose metadata holds BLANK_SEAL, with the file's own checksum written over that."""
+    return content.replace(BLANK_SEAL, _SEAL_MARK + hashlib.sha256(content).hexdigest().encode())
+
+
+def verify_seal(content: bytes) -> None:
+    """Raises ValueError. A file that has none passes."""
+    before, mark, after = content.partition(_SEAL_MARK)
+    if mark and sealed(before + BLANK_SEAL + after[_DIGITS:]) != content:
+        raise ValueError(
+            "it does not match its checksum. Export it again or, if you changed it on purpose, "
+            f"remove {SEAL_KEY} from its metadata."
+        )

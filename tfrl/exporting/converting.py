@@ -16,6 +16,7 @@ from tfrl.core import Observations
 from tfrl.envs.build import build_envs
 from tfrl.errors import InputError, RunError
 from tfrl.evaluation.episodes import play_episodes
+from tfrl.exporting.checksums import BLANK_SEAL, SEAL_KEY, sealed
 from tfrl.exporting.loading import SavedPolicy
 from tfrl.exporting.lowering import lowered
 from tfrl.exporting.portable import METADATA_KEY, SUFFIXES, PortablePolicy, files_in
@@ -35,15 +36,14 @@ def convert(source: SavedPolicy, live: SignaturePolicy, kind: str, to: Path) -> 
     if to.suffix.lower() != suffix:
         target = to / f"policy-{max(files_in(to), default=0) + 1}{suffix}"
     function, specs = lowered(source.saved_model.signatures[DEFAULT_SIGNATURE])
+    metadata = {METADATA_KEY: source.description.to_json(), SEAL_KEY: BLANK_SEAL.decode()}
     try:
         # The converters talk at length even when all is well.
         with (
             runtime.held_back_stderr(show_on_error=False),
             contextlib.redirect_stdout(io.StringIO()),
         ):
-            content = (_onnx if kind == "onnx" else _litert)(
-                function, specs, source.description.to_json()
-            )
+            content = sealed((_onnx if kind == "onnx" else _litert)(function, specs, metadata))
     except Exception as error:
         reason = " ".join(str(error).split())[:400]
         raise RunError(f"The network has an operation that {kind} lacks: {reason}") from None
@@ -55,17 +55,18 @@ def convert(source: SavedPolicy, live: SignaturePolicy, kind: str, to: Path) -> 
     return target
 
 
-def _onnx(function: Any, specs: list[tf.TensorSpec], description: str) -> bytes:
+def _onnx(function: Any, specs: list[tf.TensorSpec], metadata: dict[str, str]) -> bytes:
     import tf2onnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     model, _ = tf2onnx.convert.from_function(function, specs, opset=ONNX_OPSET)
     del model.opset_import[1:]  # Only the standard operators. The runtime then refuses any other.
-    model.metadata_props.add(key=METADATA_KEY, value=description)
+    for key, text in metadata.items():
+        model.metadata_props.add(key=key, value=text)
     return bytes(model.SerializeToString())
 
 
-def _litert(function: Any, specs: list[tf.TensorSpec], description: str) -> bytes:
+def _litert(function: Any, specs: list[tf.TensorSpec], metadata: dict[str, str]) -> bytes:
     import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
 
@@ -73,11 +74,12 @@ def _litert(function: Any, specs: list[tf.TensorSpec], description: str) -> byte
         [function.get_concrete_function()], tf.Module()
     )
     model = schema.ModelT.InitFromPackedBuf(converter.convert())
-    entry, buffer = schema.MetadataT(), schema.BufferT()
-    entry.name, entry.buffer = METADATA_KEY, len(model.buffers)
-    buffer.data = np.frombuffer(description.encode(), np.uint8)
-    model.buffers.append(buffer)
-    model.metadata = [*(model.metadata or []), entry]
+    for key, text in metadata.items():
+        entry, buffer = schema.MetadataT(), schema.BufferT()
+        entry.name, entry.buffer = key, len(model.buffers)
+        buffer.data = np.frombuffer(text.encode(), np.uint8)
+        model.buffers.append(buffer)
+        model.metadata = [*(model.metadata or []), entry]
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())

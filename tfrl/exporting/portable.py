@@ -9,6 +9,7 @@ import numpy as np
 
 from tfrl.core import Observations
 from tfrl.errors import InputError, RunError, require
+from tfrl.exporting.checksums import verify_seal
 from tfrl.exporting.description import Description
 from tfrl.policies import SignaturePolicy
 
@@ -24,9 +25,9 @@ class PortablePolicy(SignaturePolicy):
         self.path, is_onnx = path, path.suffix.lower() == ".onnx"
         require_runtime("onnx" if is_onnx else "litert")
         try:
-            self._run, text = (_open_onnx if is_onnx else _open_litert)(
-                content or path.read_bytes()
-            )
+            content = content or path.read_bytes()
+            verify_seal(content)
+            self._run, text = (_open_onnx if is_onnx else _open_litert)(content)
         except Exception as error:  # Each runtime has kinds of its own for a damaged file.
             raise RunError(
                 f"Cannot load {path}: {str(error).strip()[:300] or repr(error)}"
