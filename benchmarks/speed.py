@@ -60,13 +60,17 @@ def time_tfrl(preset, threads, flags=()):
         return result | {"steps_per_second": steady_speed(run, warm_up)}
 
 
-def time_peer(python, library, preset, threads):
-    _, _, steps, warm_up = WORK[preset]
+def peer_environment(threads):
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "JAX_PLATFORMS": "cpu"}
     if threads == 1:
         environment |= {"XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false", "NPROC": "1"}
-    script = Path(__file__).with_name("peer.py")
-    return run_json([python, script, library, preset, threads, steps, warm_up], env=environment)
+    return environment
+
+
+def time_peer(python, library, preset, threads):
+    _, _, steps, warm_up = WORK[preset]
+    command = [python, Path(__file__).with_name("peer.py"), library, preset, threads]
+    return run_json([*command, steps, warm_up], env=peer_environment(threads))
 
 
 def measure(python, preset, rounds):
