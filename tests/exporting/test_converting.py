@@ -30,6 +30,7 @@ KINDS = {
         "tasks:Catch",
         {"network": "patch-cnn", "center_pictures": True, "frame_stack": 2},
     ),
+    "row patterns": ("a2c", "tasks:Catch", {"network": "row-cnn", "picture_size": 12}),
     "every leaf": ("dqn", "toy_envs:Everything", {"normalize_observations": True, "quantiles": 3}),
     "masked combinations": (
         "dqn",

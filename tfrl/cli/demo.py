@@ -18,6 +18,7 @@ from tfrl.errors import RunError
 log = logging.getLogger(__name__)
 
 ENV = "PongNoFrameskip-v4"
+PRESET = "ppo-pong-pixels"
 TARGET = 18
 GAMES = 5
 
@@ -39,7 +40,8 @@ def run_demo(arguments: commands.Arguments) -> commands.Outcome:
         log.info("Serving the shipped model, trained on ALE/Pong-v5, which has sticky actions.")
     else:
         log.info("1/3 Training PPO until the mean of the last 20 games is %d.", TARGET)
-        trained, text = commands.run_train({"agent": "ppo", "env": ENV, "stop_at": TARGET, **given})
+        recipe = {"agent": "ppo", "env": ENV, "preset": PRESET, "stop_at": TARGET}
+        trained, text = commands.run_train(recipe | given)
         log.info("%s\n2/3 Exporting.", text)
         folder = Path(trained["run_dir"])
         model, games = folder / "export" / "pong", GAMES

@@ -23,7 +23,7 @@ from tfrl.errors import InputError, suggest
 from tfrl.leaf import Leaf
 from tfrl.limits import MOST_ENVS, MOST_REPEATS
 
-NETWORKS = ("auto", "mlp", "nature-cnn", "small-cnn", "patch-cnn", "karpathy-cnn")
+NETWORKS = ("auto", "mlp", "nature-cnn", "small-cnn", "patch-cnn", "row-cnn", "karpathy-cnn")
 NATURE_CNN_LEAST_SIDE = 36
 
 

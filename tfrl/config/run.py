@@ -86,6 +86,8 @@ class EnvOptions(Options):
     )
     frames: Literal[
         "standard",
+        "pong-pixels",
+        "pong-pixels-fire",
         "pong-court",
         "pong-court-fire",
         "pong-motion",

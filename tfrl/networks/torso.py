@@ -1,6 +1,7 @@
 """The layers between encoded observations and an agent's heads."""
 
 import math
+from functools import partial
 from typing import Any
 
 import keras
@@ -16,6 +17,7 @@ _HIDDEN_AFTER = {
     "nature-cnn": (512,),
     "small-cnn": (128,),
     "patch-cnn": (256,),
+    "row-cnn": (128,),
     "karpathy-cnn": (200,),
 }
 
@@ -34,21 +36,41 @@ def dense(options: AgentOptions, units: int, gain: float = 1.0) -> Any:
     return keras.layers.Dense(units, kernel_initializer=_initializer(options, gain))
 
 
+def _convolution(options: AgentOptions, filters: int, size: Any, stride: int, padding: str) -> Any:
+    return keras.layers.Conv2D(
+        filters, size, stride, padding, "channels_last", activation="relu",
+        kernel_initializer=_initializer(options, math.sqrt(2)),
+    )  # fmt: skip
+
+
 def flatten(values: tf.Tensor) -> tf.Tensor:
     return tf.reshape(values, [-1, math.prod(values.shape[1:])])
+
+
+class RowPatterns(keras.layers.Layer):
+    """Slides filters as wide as the picture up and down it, and keeps each one's best match.
+
+    What is learned at one height then holds at every other. A narrow dense layer beside the
+    filters can still tell where things are.
+    """
+
+    def __init__(self, height: int, options: AgentOptions) -> None:
+        super().__init__()
+        rows = max(1, height // 4 * 2 - 1)  # Odd, and about half of the picture.
+        self.filters = _convolution(options, 48, (rows, 1), 1, "same")
+        self.places = dense(options, 32, math.sqrt(2))
+
+    def call(self, pictures: tf.Tensor) -> tf.Tensor:
+        _, height, *across = pictures.shape
+        matches = self.filters(tf.reshape(pictures, [-1, height, 1, math.prod(across)]))
+        places = tf.nn.relu(self.places(flatten(pictures)))
+        return tf.concat([tf.reduce_max(matches, axis=(1, 2)), places], axis=1)
 
 
 class Convolutions(keras.layers.Layer):
     def __init__(self, kind: str, leaf: Leaf, options: AgentOptions) -> None:
         super().__init__()
-
-        def conv(filters: int, size: int, stride: int, padding: str) -> Any:
-            initializer = _initializer(options, math.sqrt(2))
-            return keras.layers.Conv2D(
-                filters, size, stride, padding, "channels_last", activation="relu",
-                kernel_initializer=initializer,
-            )  # fmt: skip
-
+        conv = partial(_convolution, options)
         if kind == "nature-cnn":
             self.stages = [
                 conv(32, 8, 4, "valid"),
@@ -62,6 +84,8 @@ class Convolutions(keras.layers.Layer):
             patch = max(1, min(leaf.sides) // 16)
             padding = "valid" if min(leaf.sides) >= 8 else "same"
             self.stages = [conv(16, 2 * patch, patch, padding), conv(32, 3, 2, padding)]
+        elif kind == "row-cnn":
+            self.stages = [RowPatterns(leaf.sides[0], options)]
         else:
             pool = keras.layers.MaxPool2D(2, padding="same", data_format="channels_last")
             self.stages = [conv(32, 4, 2, "same"), pool, conv(32, 4, 2, "same")]

@@ -6,10 +6,13 @@ import pytest
 
 from tfrl import RunError
 from tfrl.core import EnvConfig
+from tfrl.envs.atari.pong import pixels, screen
 from tfrl.envs.build import build_envs
 
 PINNED = {
     "standard": "73842c2438bfc6c1",
+    "pong-pixels": "ef308830c859b8b5",
+    "pong-pixels-fire": "ef308830c859b8b5",
     "pong-court": "81ce30356a510055",
     "pong-court-fire": "81ce30356a510055",
     "pong-motion": "04f6bc10e84e7bca",
@@ -42,6 +45,8 @@ def test_preprocessing_is_pinned(frames):
     ("frames", "joystick"),
     [
         ("standard", [0, 1, 2, 3, 4, 5]),
+        ("pong-pixels", [0, 2, 3, 1, 4, 5]),
+        ("pong-pixels-fire", [1, 4, 5]),
         ("pong-court", [0, 2, 3]),
         ("pong-court-fire", [1, 4, 5]),
         ("pong-motion", [0, 2, 3, 1, 4, 5]),
@@ -120,6 +125,17 @@ def test_the_court_is_scrolled_to_the_paddle():
     court = play(build_envs(EnvConfig("PongNoFrameskip-v4", frames="pong-court"), 1), 60)[20:, 0]
     assert set(court[:, :, 11, 2].argmax(axis=1)) <= {9, 10, 11, 12}
     assert np.ptp(court[:, :, 11, 4].argmax(axis=1)) > 6
+
+
+def test_the_small_court_is_black_but_for_what_is_brighter_than_the_ground():
+    screens = np.full((1, 105, 80), screen.BACKGROUND, np.uint8)
+    screens[0, :17] = 255  # The score and the wall.
+    screens[0, 30, 30] = 0
+    screens[0, 17 + 41, 42] = screen.BACKGROUND + 100
+    # That pixel's middle lies at 11.95 of 24 rows and 5.875 of 12 columns.
+    expected = np.zeros((24, 12))
+    expected[11:13, 5:7] = 100 * np.outer([0.05, 0.95], [0.125, 0.875])
+    np.testing.assert_array_equal(pixels.small_court(screens)[0], np.floor(expected))
 
 
 def test_breakout_plays_on_through_its_five_lives():

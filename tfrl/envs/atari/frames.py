@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tfrl.core import EnvConfig
-from tfrl.envs.atari.pong import screen
+from tfrl.envs.atari.pong import pixels, screen
 from tfrl.envs.atari.pong.court import Court
 from tfrl.envs.atari.pong.motion import Motion
 
@@ -60,9 +60,15 @@ def frames_for(config: EnvConfig, games: int) -> Frames:
 
 
 PONG_STYLES: dict[str, Callable[[int], Frames]] = {
+    "pong-pixels": lambda games: Plain(
+        pixels.SHAPE, 3, screen.HALF_SCREEN, pixels.small_court, screen.ALL_MOVES
+    ),
+    "pong-pixels-fire": lambda games: Plain(
+        pixels.SHAPE, 3, screen.HALF_SCREEN, pixels.small_court, screen.WITH_FIRE
+    ),
     "pong-court": Court,
     "pong-court-fire": lambda games: Court(games, screen.WITH_FIRE),
-    "pong-motion": lambda games: Motion(games, screen.STAY_UP_DOWN + screen.WITH_FIRE),
+    "pong-motion": lambda games: Motion(games, screen.ALL_MOVES),
     "pong-motion-fire": lambda games: Motion(games, screen.WITH_FIRE),
     "karpathy-binary": lambda games: Plain(
         [80, 80], 2, screen.FULL_SCREEN, screen.binary_court, (1, 2, 3)

@@ -20,6 +20,7 @@ UP, DOWN = (2, 4), (3, 5)
 STAY_UP_DOWN = (0, 2, 3)
 WITH_FIRE = (1, 4, 5)
 """The same moves with the button held, which speeds up the ball that the paddle returns."""
+ALL_MOVES = STAY_UP_DOWN + WITH_FIRE
 
 
 def grey_court(screens: np.ndarray) -> np.ndarray:
