@@ -77,5 +77,5 @@ def test_the_client_s_requirements_are_among_the_full_package_s():
 
 
 def test_the_shipped_models_are_small():
-    for model in ("pong", "breakout"):
-        assert 0 < sum(x.stat().st_size for x in (ROOT / "models" / model).rglob("*")) < 5e6
+    for model in (ROOT / "models").iterdir():
+        assert 0 < sum(x.stat().st_size for x in model.rglob("*")) < 5e6

@@ -15,10 +15,11 @@ import tfrl
 )
 def test_results_equal_those_of_one_process(agent, env, options):
     options = small(agent, steps=100, num_envs=3, eval_every=100, frame_stack=2, **options)
+    others = set(psutil.Process().children())  # Such as the mongod of earlier tests.
     here, there = (tfrl.train(agent, env, env_processes=n, **options) for n in (0, 2))
     assert same_arrays(arrays_of(here), arrays_of(there))
     assert here.eval_return == there.eval_return
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= others
 
 
 def test_a_child_s_exception_arrives_with_its_traceback(cli):
