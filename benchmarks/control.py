@@ -80,13 +80,14 @@ def smoothed(curve):
 def plot(folder, path):
     """Every run in the folder, from this call or an earlier one."""
     figure = Figure(figsize=(10, 3), layout="constrained")
-    lines = {}
-    for axes, (task, target) in zip(figure.subplots(1, len(TARGETS)), TARGETS.items(), strict=True):
+    lines, tasks = {}, [task for task in TARGETS if any(folder.glob(f"*-{task}-*.json"))]
+    for axes, task in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks, strict=True):
         for colour, (learner, label) in enumerate(LABELS.items()):
             for stored in folder.glob(f"{learner}-{task}-*.json"):
                 seconds, returns = smoothed(json.loads(stored.read_text())["curve"])
                 (lines[label],) = axes.plot(seconds / 60, returns, color=f"C{colour}", linewidth=1)
-        lines["Published SAC, greedy, at 300,000 steps"] = axes.axhline(target, c="grey", ls=":")
+        published = axes.axhline(TARGETS[task], c="grey", ls=":")
+        lines["Published SAC, greedy, at 300,000 steps"] = published
         axes.set(title=f"{task}-v5", xlabel="minutes on one core")
         axes.grid(alpha=0.3)
     figure.supylabel("return in training", fontsize="medium")

@@ -86,7 +86,6 @@ class EnvOptions(Options):
     )
     frames: Literal[
         "standard",
-        "pong-pixels",
         "pong-pixels-fire",
         "pong-court",
         "pong-court-fire",

@@ -11,7 +11,6 @@ from tfrl.envs.build import build_envs
 
 PINNED = {
     "standard": "73842c2438bfc6c1",
-    "pong-pixels": "ef308830c859b8b5",
     "pong-pixels-fire": "ef308830c859b8b5",
     "pong-court": "81ce30356a510055",
     "pong-court-fire": "81ce30356a510055",
@@ -45,7 +44,6 @@ def test_preprocessing_is_pinned(frames):
     ("frames", "joystick"),
     [
         ("standard", [0, 1, 2, 3, 4, 5]),
-        ("pong-pixels", [0, 2, 3, 1, 4, 5]),
         ("pong-pixels-fire", [1, 4, 5]),
         ("pong-court", [0, 2, 3]),
         ("pong-court-fire", [1, 4, 5]),

@@ -60,9 +60,6 @@ def frames_for(config: EnvConfig, games: int) -> Frames:
 
 
 PONG_STYLES: dict[str, Callable[[int], Frames]] = {
-    "pong-pixels": lambda games: Plain(
-        pixels.SHAPE, 3, screen.HALF_SCREEN, pixels.small_court, screen.ALL_MOVES
-    ),
     "pong-pixels-fire": lambda games: Plain(
         pixels.SHAPE, 3, screen.HALF_SCREEN, pixels.small_court, screen.WITH_FIRE
     ),
