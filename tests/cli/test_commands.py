@@ -115,6 +115,7 @@ def test_the_demo_trains_exports_serves_and_plays(cli):
     done = cli("demo", "--seed", 0, "--steps", 1000, "--json")
     result = done.json
     assert "no sticky actions" in done.err
+    assert "ended below 18" in done.err
     assert Path(result["export"]["path"]).is_relative_to(result["train"]["run_dir"])
     assert (result["play"]["env"], result["play"]["version"]) == ("PongNoFrameskip-v4", 1)
     with av.open(result["video"]) as video:

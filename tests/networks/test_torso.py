@@ -12,9 +12,9 @@ def test_a_row_pattern_scores_the_same_at_every_height():
         picture[left, 0], picture[right, 1] = 3, 4
     layer(pictures)
     # The first filter looks for something on the left, two rows above something on the right.
-    kernel = np.zeros((3, 1, 2, 48), np.float32)
-    kernel[0, 0, 0, 0] = kernel[2, 0, 1, 0] = 1
-    layer.filters.set_weights([kernel, np.zeros(48)])
+    kernel = np.zeros((7, 1, 2, 32), np.float32)
+    kernel[2, 0, 0, 0] = kernel[4, 0, 1, 0] = 1
+    layer.filters.set_weights([kernel, np.zeros(32)])
     features = layer(pictures).numpy()
     assert_allclose(features[:, 0], [7, 7, 4])
-    assert (features[0, 48:] != features[1, 48:]).any()
+    assert (features[0, 32:] != features[1, 32:]).any()

@@ -51,18 +51,16 @@ def run_demo(arguments: commands.Arguments) -> commands.Outcome:
     video = folder / "pong.mp4"
     with _server(model) as address:
         settings = {"server": address, "episodes": games, "games": games, "seed": options.seed}
-        # Where nothing is random, greedy play repeats its rallies, even one that it always loses.
-        settings |= {"sample": bool(trained), "video": str(video)}
-        played, text = commands.run_play(settings)
+        played, text = commands.run_play(settings | {"video": str(video)})
     lines = [text, f"The first game is in {video}"]
     if trained:
         lines += [f"{ENV} has no sticky actions, so an agent can win by repeating one rally."]
-        lines += ["Its actions were sampled, as in training."]
+        if (trained["mean_return"] or 0) < TARGET:
+            lines += [f"Training ended below {TARGET}. Another --seed may well get there."]
     steps = [f'tensorboard --logdir "{folder}"'] if trained else ["tfrl demo"]
-    play = "tfrl play --render --sample" if trained else "tfrl play --render"
     steps += [
-        f'tfrl serve "{model}"    # then, in another terminal: {play}',
-        "tfrl train ppo ALE/Pong-v5    # sticky actions: it has to learn the whole game",
+        f'tfrl serve "{model}"    # then, in another terminal: tfrl play --render',
+        "tfrl train ppo ALE/Breakout-v5 --preset ppo-pixels    # or any other game",
         "tfrl train sac Pendulum-v1",
     ]
     lines += ["", "Try next:", *(f"  {step}" for step in steps)]

@@ -56,8 +56,8 @@ class RowPatterns(keras.layers.Layer):
 
     def __init__(self, height: int, options: AgentOptions) -> None:
         super().__init__()
-        rows = max(1, height // 4 * 2 - 1)  # Odd, and about half of the picture.
-        self.filters = _convolution(options, 48, (rows, 1), 1, "same")
+        rows = max(1, height // 2 * 2 - 1)  # Odd, and about as tall as the picture.
+        self.filters = _convolution(options, 32, (rows, 1), 1, "same")
         self.places = dense(options, 32, math.sqrt(2))
 
     def call(self, pictures: tf.Tensor) -> tf.Tensor:
