@@ -38,7 +38,7 @@ def main():
         command = (
             f"--algo ppo --env CartPole-v1 -n 20000 -optimize --n-trials 20 --n-jobs {cpu_count()}"
         )
-        command += " --sampler tpe --pruner median --n-evaluations 4 --n-eval-episodes 10 --seed 1"
+        command += " --sampler tpe --pruner median --n-evaluations 4 --eval-episodes 10 --seed 1"
         command += " --no-optim-plots --num-threads 1"
         started = time.perf_counter()
         said = subprocess.run(
