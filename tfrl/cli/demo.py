@@ -42,6 +42,8 @@ def run_demo(arguments: commands.Arguments) -> commands.Outcome:
         log.info("1/3 Training PPO until the mean of the last 20 games is %d.", TARGET)
         recipe = {"agent": "ppo", "env": ENV, "preset": PRESET, "stop_at": TARGET}
         trained, text = commands.run_train(recipe | given)
+        if (trained["mean_return"] or 0) < TARGET:
+            log.warning("Training ended below %d. Another --seed may well get there.", TARGET)
         log.info("%s\n2/3 Exporting.", text)
         folder = Path(trained["run_dir"])
         model, games = folder / "export" / "pong", GAMES
@@ -55,8 +57,6 @@ def run_demo(arguments: commands.Arguments) -> commands.Outcome:
     lines = [text, f"The first game is in {video}"]
     if trained:
         lines += [f"{ENV} has no sticky actions, so an agent can win by repeating one rally."]
-        if (trained["mean_return"] or 0) < TARGET:
-            lines += [f"Training ended below {TARGET}. Another --seed may well get there."]
     steps = [f'tensorboard --logdir "{folder}"'] if trained else ["tfrl demo"]
     steps += [
         f'tfrl serve "{model}"    # then, in another terminal: tfrl play --render',
