@@ -34,7 +34,7 @@ def serve(folder: Path, options: ServeOptions, stop: threading.Event) -> None:
     """Serve until `stop` is set, then finish the requests under way."""
     _check_folder(folder, options.wait)
     server = grpc.server(
-        ThreadPoolExecutor(options.max_requests),  # Those that wait are what gets batched.
+        ThreadPoolExecutor(min(8, 2 * runtime.cpu_count())),
         maximum_concurrent_rpcs=options.max_requests,
         options=[
             ("grpc.so_reuseport", 0),  # Or two servers would silently share a port.

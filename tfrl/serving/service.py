@@ -16,6 +16,8 @@ from tfrl.serving.monitoring import Monitor
 from tfrl.serving.shelf import Shelf, Version
 from tfrl.wire import messages, tensors
 
+_ACTING_SIGNATURES = (messages.DEFAULT_SIGNATURE, "sample")
+
 
 class Refusal(Exception):
     def __init__(self, message: str, code: StatusCode = StatusCode.INVALID_ARGUMENT) -> None:
@@ -68,7 +70,7 @@ class Service:
             inputs = read(signature.inputs)
             wanted = _checked_filter(wanted, list(signature.outputs))
             outputs = _outputs(version, name, inputs)
-            if self.monitor and version.spec and name in version.batchers:
+            if self.monitor and version.spec and name in _ACTING_SIGNATURES:
                 self.monitor.traffic(labels, version.spec, inputs, outputs)
             response.model_spec.signature_name, status = name, "OK"
             return {key: outputs[key] for key in wanted}
@@ -159,12 +161,11 @@ def _outputs(version: Version, signature: str, inputs: Observations) -> Observat
         raise Refusal("All inputs must have the same batch size")
     assert version.model is not None
     try:
-        if not version.spec or signature not in version.batchers:
-            return version.model.run(signature, inputs)
-        version.spec.batch(inputs)
-        if "noise" in inputs and not ((inputs["noise"] >= 0) & (inputs["noise"] <= 1)).all():
-            raise Refusal("noise must be from 0 to 1")
-        return version.batchers[signature](inputs)
+        if version.spec and signature in _ACTING_SIGNATURES:
+            version.spec.batch(inputs)
+            if "noise" in inputs and not ((inputs["noise"] >= 0) & (inputs["noise"] <= 1)).all():
+                raise Refusal("noise must be from 0 to 1")
+        return version.model.run(signature, inputs)
     except InputError as error:
         raise Refusal(str(error)) from None
     except tf.errors.OpError as error:

@@ -3,18 +3,15 @@
 import gc
 import logging
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tfrl import runtime
 from tfrl.config.commands import ServeOptions
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError, RunError
 from tfrl.exporting.loading import SavedModel
 from tfrl.exporting.versions import models_in
-from tfrl.serving.batching import Batcher
 from tfrl.wire import messages
 
 log = logging.getLogger(__name__)
@@ -32,8 +29,6 @@ class Version:
     """How the folder looked, so that it is loaded again only if it changes."""
     spec: EnvSpec | None = None
     """Of a tfrl export: what its inputs must be."""
-    batchers: dict[str, Batcher] = field(default_factory=dict)
-    """For its signatures that act."""
 
 
 class Shelf:
@@ -89,14 +84,9 @@ class Shelf:
         model = SavedModel(path)
         version = Version(_State.AVAILABLE, model, _signature_map(model), files=files)
         try:
-            spec = model.describe(str(path)).env_spec
+            return replace(version, spec=model.describe(str(path)).env_spec)
         except InputError:
             return version  # Someone else's model: it is served as it is.
-        lanes = max(1, runtime.cpu_count() // 2 // self._options.threads)
-        acting = (messages.DEFAULT_SIGNATURE, "sample")
-        return replace(
-            version, spec=spec, batchers={x: Batcher(partial(model.run, x), lanes) for x in acting}
-        )
 
     def _set(self, name: str, number: int, version: Version) -> None:
         self.models[name] = {**self.models.get(name, {}), number: version}
