@@ -79,8 +79,8 @@ def smoothed(curve):
 
 def plot(folder, path):
     """Every run in the folder, from this call or an earlier one."""
-    figure = Figure(figsize=(10, 3), layout="constrained")
     lines, tasks = {}, [task for task in TARGETS if any(folder.glob(f"*-{task}-*.json"))]
+    figure = Figure(figsize=(5 + 2 * len(tasks), 3.6), layout="constrained")
     for axes, task in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks, strict=True):
         for colour, (learner, label) in enumerate(LABELS.items()):
             for stored in folder.glob(f"{learner}-{task}-*.json"):
@@ -91,7 +91,7 @@ def plot(folder, path):
         axes.set(title=f"{task}-v5", xlabel="minutes on one core")
         axes.grid(alpha=0.3)
     figure.supylabel("return in training", fontsize="medium")
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=5, frameon=False)
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=110)
 
 
