@@ -30,7 +30,7 @@ TASKS = {
         0.95,
     ),
     "td3": ("td3 Pendulum-v1", "mean_return", -200),
-    "catch": ("ppo tasks:Catch --preset ppo-pixels --steps 150e3", "mean_return", 0.9),
+    "catch": ("ppo tasks:Catch --preset ppo-pixels --steps 150e3", "mean_return", 0.95),
 }
 
 
