@@ -1,9 +1,13 @@
-"""A preset for any pictures on Atari games with sticky actions, beside published PPO."""
+"""A preset for any pictures on Atari games with sticky actions, beside published PPO.
+
+Its share is of the bare emulator's speed. Under `taskset -c 0`, both have one core.
+"""
 
 import argparse
 import tempfile
 from pathlib import Path
 
+from emulator import bare_speed
 from harness import header, points_of, row, tfrl
 
 # Five-seed means at 1M and 2M steps, from danijar/dreamerv3 (scores/atari57-ppo_fixhp.json.gz).
@@ -35,16 +39,20 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--keep", type=Path, help="Keep the runs in this folder.")
     args = parser.parse_args()
-    header("Game", "Seed", "Last 100 games", "Published PPO at 1M and 2M", "Steps/s", "Seconds")
+    header("Game", "Seed", "Last 100 games", "Published PPO", "Seconds", "Steps/s", "Share")
     with tempfile.TemporaryDirectory() as scratch:
         for game in args.games:
             for seed in args.seeds:
-                run = Path(args.keep or scratch, f"{args.agent}-{game}-{seed}")
+                env, run = (
+                    f"ALE/{game}-v5",
+                    Path(args.keep or scratch, f"{args.agent}-{game}-{seed}"),
+                )
                 options = ["--preset", f"{args.agent}-pixels", "--seed", seed, "--run-dir", run]
-                end = tfrl("train", args.agent, f"ALE/{game}-v5", *options)
+                end = tfrl("train", args.agent, env, *options)
+                speed = end["steps_per_second"]
                 row(
                     game, seed, f"{last_games(run):.1f}", PUBLISHED.get(game, ""),
-                    f"{end['steps_per_second']:,.0f}", f"{end['seconds']:.0f}",
+                    f"{end['seconds']:.0f}", f"{speed:,.0f}", f"{speed / bare_speed(env):.0%}",
                 )  # fmt: skip
 
 

@@ -10,7 +10,7 @@ import tfrl
 from tfrl import algorithm
 
 
-@pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop", "soap"])
 def test_the_optimiser_starts_at_the_option_s_rate(optimizer):
     weight = keras.Variable(0.0)
     options = algorithm.AgentOptions(optimizer=optimizer, learning_rate=0.25, rmsprop_decay=0)

@@ -137,6 +137,16 @@ def test_adam_s_momentum_when_the_gradient_turns_round(momentum, second_step):
     assert weight.numpy() == pytest.approx(-1 + second_step, abs=1e-3)
 
 
+def test_an_averaged_critic_gives_a_plain_mean_at_first_and_then_moves_by_tau():
+    built, collector = build("ppo", critic_tau=0.4, learning_rate=1e-12)
+    head, means = built.agent.policy.value_head, []
+    head.kernel.assign(0 * head.kernel)
+    for value in (2.0, 4.0, 13.0):
+        head.bias.assign([value])
+        means.append(learn(built, collector, 1)[0]["value/mean"])
+    assert means == pytest.approx([2, 3, 3 + 0.4 * 10])
+
+
 def test_a_hard_target_starts_as_a_copy_and_moves_on_time():
     built, collector = build(
         "dqn", target_every=3, optimizer="rmsprop", rmsprop_momentum=0.95, **ONE_UPDATE

@@ -17,7 +17,8 @@ def train(agent, run, env=None, **options):
 
 
 def test_everything_in_a_checkpoint_comes_back(agent):
-    full = {"replay_size": 100} if agent == "dqn" else {}
+    steadied = {"optimizer": "soap", "critic_tau": 0.3}
+    full = {"dqn": {"replay_size": 100}, "ppo": steadied}.get(agent, {})
     train(agent, "run", steps=200, normalize_observations=True, normalize_rewards=True, **full)
     before, newest = arrays_of("run"), checkpoints.latest(Path("run/checkpoints"))
     with tfrl.Training.resume("run", steps=400) as training:

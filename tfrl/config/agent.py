@@ -46,7 +46,10 @@ NumEnvs = Annotated[
 RolloutSteps = Annotated[PositiveCount, Field(description="Steps per environment between updates.")]
 BatchSize = Annotated[PositiveCount, Field(description="Samples per gradient step.")]
 LearningRate = Annotated[Positive, Field(description="The optimiser's step size.")]
-Optimizer = Annotated[Literal["adam", "rmsprop"], Field(description="The optimiser.")]
+Optimizer = Annotated[
+    Literal["adam", "rmsprop", "soap"],
+    Field(description="soap is Adam along the principal axes of each layer's inputs."),
+]
 OptimizerEpsilon = Annotated[Positive, Field(description="Added to the optimiser's denominator.")]
 MaxGradNorm = Annotated[NonNegative, Field(description="Clip the gradient's norm; 0: do not.")]
 Hidden = Annotated[
@@ -131,6 +134,7 @@ class AgentOptions(Options):
     adam_momentum: Annotated[NonNegative, Field(lt=1)] = option(0.9, "Adam's beta 1.")
     rmsprop_decay: Fraction = option(0.99, "Decay of RMSprop's mean squared gradient.")
     rmsprop_momentum: Fraction = option(0.0, "RMSprop's momentum.")
+    weight_decay: NonNegative = option(0.0, "Each step shrinks the weights by this times the rate.")
     max_grad_norm: MaxGradNorm = 0.5
     network: Annotated[str, BeforeValidator(_network)] = option(
         "auto",
@@ -155,7 +159,7 @@ class AgentOptions(Options):
     )
     center_pictures: bool = option(
         False,
-        "Subtract the mean picture, measured from the first frames, and scale by the rest.",
+        "Subtract the mean picture, measured from the first frames, and scale each pixel.",
         Tag.NETWORK,
     )
     normalize_rewards: bool = option(
@@ -200,12 +204,12 @@ class AgentOptions(Options):
     def idle(self, spec: EnvSpec) -> dict[str, str]:
         """The options that can have no effect here, each with what it needs."""
         is_adam, has_pictures = (
-            self.optimizer == "adam",
+            self.optimizer != "rmsprop",
             any(map(self.convolutions_for, spec.inputs)),
         )
         has_box = any(leaf.kind == "box" for leaf in spec.actions)
         needs = {
-            "--optimizer adam": (is_adam, "adam_momentum"),
+            "--optimizer adam or soap": (is_adam, "adam_momentum"),
             "--optimizer rmsprop": (not is_adam, "rmsprop_decay", "rmsprop_momentum"),
             "a network without convolutions": (not has_pictures, "activation"),
             "continuous actions": (has_box, "initial_log_std", "squash"),

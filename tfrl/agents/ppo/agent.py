@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfrl.agents import losses
 from tfrl.agents.entropy import EntropyWeight
 from tfrl.agents.on_policy import AdvantageEstimator, Samples, actor_critic, in_windows, window_of
+from tfrl.agents.ppo.averaging import Averaged
 from tfrl.agents.ppo.config import Options
 from tfrl.agents.schedules import annealed, scheduled
 from tfrl.agents.shaping import Shaping
@@ -30,8 +31,12 @@ class Agent:
         self._shaping = Shaping(options)
         self._value_weight = number(options.value_weight)
         self._entropy_weight = EntropyWeight(options)
+        critic, self._averaged = self.policy, None
+        if options.critic_tau < 1:
+            critic = actor_critic(spec, options)
+            self._averaged = Averaged(self.policy, critic, options.critic_tau, compiler)
         self._estimate = AdvantageEstimator(
-            self.policy, self._shaping, compiler, options.gamma, options.gae_lambda
+            critic, self._shaping, compiler, options.gamma, options.gae_lambda
         )
         self._update = compiler.update(self._run_epochs)
 
@@ -46,6 +51,8 @@ class Agent:
         return Request(steps=o.rollout_steps)
 
     def learn(self, rollout: Rollout) -> Metrics:
+        if self._averaged:
+            self._averaged.follow()
         samples, metrics = self._estimate(rollout)
         count, slots = rollout.steps, rollout.mask.size
         if count < slots:  # Some steps only restarted an environment, and shapes must not change.
@@ -59,7 +66,8 @@ class Agent:
         return metrics | {"schedule/learning_rate": self._rate, "schedule/clip_range": self._clip}
 
     def state(self) -> dict[str, Any]:
-        return {"policy": self.policy, "optimizer": self._optimizer, "shaping": self._shaping}
+        parts = {"policy": self.policy, "optimizer": self._optimizer, "shaping": self._shaping}
+        return parts | ({"averaged": self._averaged} if self._averaged else {})
 
     def loss(self, batch: Samples, clip: tf.Tensor) -> tuple[tf.Tensor, Metrics]:
         advantages = batch.advantages

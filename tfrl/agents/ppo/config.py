@@ -32,6 +32,9 @@ class Options(shared.AgentOptions):
     entropy_weight: shared.EntropyWeight = 0.0
     entropy_schedule: shared.EntropySchedule = "constant"
     value_weight: shared.ValueWeight = 0.5
+    critic_tau: shared.Tau = option(
+        1.0, "Below 1, values come from an average of the weights, which moves this far a rollout."
+    )
     normalize_advantages: shared.NormalizeAdvantages = True
     shared_network: shared.SharedNetwork = None
     initial_log_std: shared.InitialLogStd = 0.0

@@ -1,0 +1,63 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+
+from tfrl.config.agent import AgentOptions
+from tfrl.networks.optimizer import Optimizer
+
+
+def optimizer_of(kind, *weights, **options):
+    settings = {"learning_rate": 1, "max_grad_norm": 0, "optimizer_epsilon": 1e-3} | options
+    return Optimizer(AgentOptions(optimizer=kind, **settings), list(weights))
+
+
+def zeros(*shape):
+    return keras.Variable(np.zeros(shape, np.float32))
+
+
+@pytest.mark.parametrize(("kind", "step"), [("adam", [1, 1]), ("soap", [0.6, 0.8])])
+def test_inputs_that_move_together_share_one_step(kind, step):
+    kernel, bias = zeros(2, 1), zeros(2)
+    gradient = tf.constant([30.0, 40.0])
+    optimizer_of(kind, kernel, bias, optimizer_epsilon=0.01).apply([gradient[:, None], gradient])
+    assert_allclose(-kernel.numpy()[:, 0], step, atol=0.02)
+    assert_allclose(-bias.numpy(), [1, 1], atol=0.02)
+
+
+def test_a_flattened_picture_is_turned_by_places_and_by_channels():
+    filters, kernel = zeros(1, 1, 1, 16), zeros(25 * 16, 1)
+    gradients = [tf.ones(filters.shape), tf.ones(kernel.shape)]
+    optimizer_of("soap", filters, kernel).apply(gradients)
+    # One step of length 1, shared by 400 weights.
+    assert_allclose(kernel.numpy(), -1 / 20, atol=1e-3)
+
+
+def test_the_path_is_the_same_however_the_inputs_are_rotated():
+    rng = np.random.default_rng(0)
+    inputs, wanted = rng.normal(size=(50, 3)) * [5, 1, 0.2], rng.normal(size=(3, 4))
+    rotation = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    outputs = []
+    for seen in (inputs, inputs @ rotation):
+        kernel = zeros(3, 4)
+        apply = tf.function(optimizer_of("soap", kernel, learning_rate=0.03).apply)
+        for _ in range(40):  # The axes are measured anew four times.
+            errors = seen @ kernel.numpy() - inputs @ wanted
+            apply([tf.constant(seen.T @ errors, tf.float32)])
+        outputs.append(seen @ kernel.numpy())
+    assert_allclose(outputs[0], outputs[1], atol=0.02)
+    assert np.var(outputs[0] - inputs @ wanted) < 0.3 * np.var(inputs @ wanted)
+
+
+def test_a_zero_gradient_moves_nothing():
+    kernel = zeros(3, 2)
+    optimizer_of("soap", kernel).apply([tf.zeros((3, 2))])
+    assert not kernel.numpy().any()
+
+
+@pytest.mark.parametrize("kind", ["adam", "rmsprop", "soap"])
+def test_weight_decay_shrinks_by_its_share_of_the_rate(kind):
+    weight = keras.Variable(2.0)
+    optimizer_of(kind, weight, learning_rate=0.5, weight_decay=0.2).apply([tf.constant(0.0)])
+    assert weight.numpy() == pytest.approx(1.8)
