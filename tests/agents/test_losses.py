@@ -41,6 +41,16 @@ def test_ppo():
     assert metrics["policy/kl"].numpy() == approx(-math.log(0.75) / 2, rel=1e-5)
 
 
+@pytest.mark.parametrize(("step", "shortfall"), [(0, 1 - ENTROPY), (25, 0.75 - ENTROPY), (50, 0)])
+def test_entropy_under_a_falling_floor_costs_its_square(step, shortfall):
+    totals = []
+    for floor in (0, 1):
+        agent = policy_agent("ppo", entropy_floor=floor, entropy_schedule="linear")
+        agent.request(step, 100)
+        totals.append(agent.loss(samples([0.5, 0.5]), tf.constant(0.2))[0].numpy())
+    assert totals[1] - totals[0] == approx(0.03 * shortfall**2, abs=1e-6)
+
+
 def test_the_clip_never_hides_a_worse_outcome():
     got = losses.clipped_surrogate(tf.constant([1.5, 0.5]), tf.constant([-1.0, 1.0]), 0.2)
     assert_allclose(got, [1.5, -0.5])

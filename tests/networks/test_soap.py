@@ -19,19 +19,19 @@ def zeros(*shape):
 
 @pytest.mark.parametrize(("kind", "step"), [("adam", [1, 1]), ("soap", [0.6, 0.8])])
 def test_inputs_that_move_together_share_one_step(kind, step):
-    kernel, bias = zeros(2, 1), zeros(2)
-    gradient = tf.constant([30.0, 40.0])
-    optimizer_of(kind, kernel, bias, optimizer_epsilon=0.01).apply([gradient[:, None], gradient])
+    kernel, bias = zeros(2, 32), zeros(2)
+    gradients = [tf.constant([[30.0] * 32, [40.0] * 32]), tf.constant([30.0, 40.0])]
+    optimizer_of(kind, kernel, bias, optimizer_epsilon=0.01).apply(gradients)
     assert_allclose(-kernel.numpy()[:, 0], step, atol=0.02)
     assert_allclose(-bias.numpy(), [1, 1], atol=0.02)
 
 
 def test_a_flattened_picture_is_turned_by_places_and_by_channels():
-    filters, kernel = zeros(1, 1, 1, 16), zeros(25 * 16, 1)
+    filters, kernel = zeros(1, 1, 1, 16), zeros(25 * 16, 8)
     gradients = [tf.ones(filters.shape), tf.ones(kernel.shape)]
     optimizer_of("soap", filters, kernel).apply(gradients)
-    # One step of length 1, shared by 400 weights.
-    assert_allclose(kernel.numpy(), -1 / 20, atol=1e-3)
+    # One step of length 1, shared by 400 weights, and halved for a quarter of 32 outputs.
+    assert_allclose(kernel.numpy(), -1 / 40, atol=1e-3)
 
 
 def test_the_path_is_the_same_however_the_inputs_are_rotated():
@@ -41,7 +41,7 @@ def test_the_path_is_the_same_however_the_inputs_are_rotated():
     outputs = []
     for seen in (inputs, inputs @ rotation):
         kernel = zeros(3, 4)
-        apply = tf.function(optimizer_of("soap", kernel, learning_rate=0.03).apply)
+        apply = tf.function(optimizer_of("soap", kernel, learning_rate=0.085).apply)
         for _ in range(40):  # The axes are measured anew four times.
             errors = seen @ kernel.numpy() - inputs @ wanted
             apply([tf.constant(seen.T @ errors, tf.float32)])

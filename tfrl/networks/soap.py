@@ -11,6 +11,7 @@ import keras
 import tensorflow as tf
 
 _LONGEST_AXIS = 300  # Turning a longer one costs more than the layer's own gradient.
+_WIDE = 32  # A narrower kernel, such as a head, has few outputs to even out its noise.
 _MEASURE_EVERY = 3
 _TURN_EVERY, _TURN_EVERY_AT_FIRST, _FIRST_STEPS = 48, 12, 100
 _COVARIANCE_DECAY, _VELOCITY_DECAY = 0.95, 0.999
@@ -71,7 +72,8 @@ class Soap(keras.optimizers.Optimizer):
             step = axis.times(axis.basis, step)
         count = tf.cast(done + 1, tf.float32)
         correction = tf.sqrt(1 - _VELOCITY_DECAY**count) / (1 - self._beta_1**count)
-        self.assign_sub(variable, learning_rate * correction * step)
+        width = variable.shape[-1] if axes else _WIDE
+        self.assign_sub(variable, learning_rate * min(1, width / _WIDE) ** 0.5 * correction * step)
 
 
 class _Axis:

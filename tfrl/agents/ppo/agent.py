@@ -19,6 +19,8 @@ from tfrl.core import EnvSpec
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.networks.optimizer import Optimizer
 
+_FLOOR_WEIGHT = 0.03
+
 
 class Agent:
     def __init__(
@@ -31,6 +33,7 @@ class Agent:
         self._shaping = Shaping(options)
         self._value_weight = number(options.value_weight)
         self._entropy_weight = EntropyWeight(options)
+        self._entropy_floor = number(options.entropy_floor)
         critic, self._averaged = self.policy, None
         if options.critic_tau < 1:
             critic = actor_critic(spec, options)
@@ -43,6 +46,9 @@ class Agent:
     def request(self, step: int, total_steps: int) -> Request:
         o = self.options
         self._entropy_weight.advance(step, total_steps)
+        if o.entropy_floor:
+            floor = scheduled(o.entropy_floor, o.entropy_schedule, step, total_steps)
+            self._entropy_floor.assign(floor)
         self._rate = scheduled(o.learning_rate, o.learning_rate_schedule, step, total_steps)
         self._clip = scheduled(o.clip_range, o.clip_schedule, step, total_steps)
         duration = o.epsilon_fraction * total_steps
@@ -86,6 +92,8 @@ class Agent:
         total = policy_loss + self._value_weight * value_loss
         total += tf.reduce_mean(self.policy.actions.penalty(parameters))
         total -= self._entropy_weight.value * entropy
+        if self.options.entropy_floor:
+            total += _FLOOR_WEIGHT * tf.nn.relu(self._entropy_floor - entropy) ** 2
         return total, {
             "losses/total": total,
             "losses/policy": policy_loss,

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tfrl.config import agent as shared
-from tfrl.config.options import Fraction, Positive, Repeats, option
+from tfrl.config.options import Fraction, NonNegative, Positive, Repeats, option
 from tfrl.core import EnvSpec
 from tfrl.errors import InputError
 
@@ -31,6 +31,9 @@ class Options(shared.AgentOptions):
     )
     entropy_weight: shared.EntropyWeight = 0.0
     entropy_schedule: shared.EntropySchedule = "constant"
+    entropy_floor: NonNegative = option(
+        0.0, "Under this entropy, the bonus grows. It follows --entropy-schedule."
+    )
     value_weight: shared.ValueWeight = 0.5
     critic_tau: shared.Tau = option(
         1.0, "Below 1, values come from an average of the weights, which moves this far a rollout."
@@ -60,6 +63,6 @@ class Options(shared.AgentOptions):
     def needs(self) -> dict[str, Any]:
         return {
             "--memory": (self.memory, "memory_window"),
-            "--entropy-weight": (self.entropy_weight, "entropy_schedule"),
+            "--entropy-weight": (self.entropy_weight or self.entropy_floor, "entropy_schedule"),
             "--epsilon-start": (self.explores_uniformly, "epsilon_fraction"),
         }
