@@ -82,17 +82,9 @@ def test_centring_leaves_what_moves_and_then_stops_measuring():
     frames[:, 1, 0, 0] = 90
     for each in (frames, 0 * frames):
         encoder.observe({"observation": each}, np.ones((21_000, 2), bool))
-    # One pixel of four is 70 +- 20, so its variance is 400, and the mean variance is 100.
-    scale = [500**-0.5, 0, 0, 0]
+    # One pixel of four is 70 +- 20, so the deviation over all of them is 10.
     encoded = encoder({"observation": frames[0]})["observation"].numpy()
-    np.testing.assert_allclose(encoded.reshape(2, 4), np.outer([-20, 20], scale), atol=1e-5)
-    # Elsewhere a change of 10 counts as 1, up to a limit of 4.
-    later = np.array([[[60, 255], [0, 50]]], np.uint8)
-    np.testing.assert_allclose(
-        encoder({"observation": later})["observation"].numpy().ravel(),
-        [-(0.2**0.5), 4, -4, 0],
-        atol=1e-5,
-    )
+    np.testing.assert_allclose(encoded.reshape(2, 4), [[-1, 0, 0, 0], [1, 0, 0, 0]], atol=1e-5)
 
 
 def test_a_dict_with_pictures_is_stacked_through_replay_and_rebuilt_for_its_export():

@@ -54,10 +54,3 @@ def test_a_zero_gradient_moves_nothing():
     kernel = zeros(3, 2)
     optimizer_of("soap", kernel).apply([tf.zeros((3, 2))])
     assert not kernel.numpy().any()
-
-
-@pytest.mark.parametrize("kind", ["adam", "rmsprop", "soap"])
-def test_weight_decay_shrinks_by_its_share_of_the_rate(kind):
-    weight = keras.Variable(2.0)
-    optimizer_of(kind, weight, learning_rate=0.5, weight_decay=0.2).apply([tf.constant(0.0)])
-    assert weight.numpy() == pytest.approx(1.8)

@@ -134,7 +134,6 @@ class AgentOptions(Options):
     adam_momentum: Annotated[NonNegative, Field(lt=1)] = option(0.9, "Adam's beta 1.")
     rmsprop_decay: Fraction = option(0.99, "Decay of RMSprop's mean squared gradient.")
     rmsprop_momentum: Fraction = option(0.0, "RMSprop's momentum.")
-    weight_decay: NonNegative = option(0.0, "Each step shrinks the weights by this times the rate.")
     max_grad_norm: MaxGradNorm = 0.5
     network: Annotated[str, BeforeValidator(_network)] = option(
         "auto",
@@ -159,7 +158,7 @@ class AgentOptions(Options):
     )
     center_pictures: bool = option(
         False,
-        "Subtract the mean picture, measured from the first frames, and scale each pixel.",
+        "Subtract the mean picture, measured from the first frames, and scale by the rest.",
         Tag.NETWORK,
     )
     normalize_rewards: bool = option(

@@ -13,7 +13,6 @@ from tfrl.experience.moments import Moments
 from tfrl.leaf import Leaf
 
 _NORMALIZED_LIMIT = 10.0
-_PICTURE_LIMIT = 4.0
 _PICTURES_MEASURED = 3000
 _PICTURE_STRIDE = 7
 
@@ -46,25 +45,22 @@ class PictureNormalizer(keras.layers.Layer):
         super().__init__(autocast=False)
         self.count = self.add_weight(shape=(), initializer="zeros", trainable=False)
         self.mean = self.add_weight(shape=tuple(shape), initializer="zeros", trainable=False)
-        self.variance = self.add_weight(shape=tuple(shape), initializer="zeros", trainable=False)
+        self.variance = self.add_weight(shape=(), initializer="zeros", trainable=False)
 
     def call(self, pictures: tf.Tensor) -> tf.Tensor:
-        # Busy pixels are damped. The mean variance keeps those that hardly change from blowing up.
+        # One scale for all pixels: their own deviations would blow up those that hardly change.
         # Until something has been seen to change, the network is shown nothing.
         variance = self.variance.value.read_value()
-        usual = tf.reduce_mean(variance)
-        scale = tf.where(usual > 0, tf.math.rsqrt(variance + usual + 1e-12), 0.0)
-        scaled = (tf.cast(pictures, tf.float32) - self.mean.value) * scale
-        # What first changes later, such as a wall that falls, must not drown the rest.
-        return tf.clip_by_value(scaled, -_PICTURE_LIMIT, _PICTURE_LIMIT)
+        scale = tf.where(variance > 0, 0.5 * tf.math.rsqrt(variance + 1e-12), 0.0)
+        return (tf.cast(pictures, tf.float32) - self.mean.value) * scale
 
     @property
     def is_settled(self) -> bool:
-        return bool(self.count.numpy() >= _PICTURES_MEASURED and self.variance.numpy().any())
+        return bool(self.count.numpy() >= _PICTURES_MEASURED and self.variance.numpy() > 0)
 
     def observe(self, pictures: np.ndarray) -> None:
-        moments = Moments(*self.get_weights()).including(pictures[::_PICTURE_STRIDE])
-        self.set_weights(list(map(np.asarray, moments)))
+        count, mean, variance = Moments(*self.get_weights()).including(pictures[::_PICTURE_STRIDE])
+        self.set_weights([np.asarray(count), mean, np.asarray(variance.mean())])
 
 
 class Encoder(keras.layers.Layer):

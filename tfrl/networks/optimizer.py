@@ -17,18 +17,15 @@ class Optimizer:
     def __init__(self, options: AgentOptions, trained: list[Any]) -> None:
         self.trained = trained
         self._max_norm = number(options.max_grad_norm) if options.max_grad_norm else None
-        decay = options.weight_decay or None
         if options.optimizer != "rmsprop":
             self._keras = (Soap if options.optimizer == "soap" else keras.optimizers.Adam)(
                 options.learning_rate,
-                weight_decay=decay,
                 beta_1=options.adam_momentum,
                 epsilon=options.optimizer_epsilon,
             )
         else:
             self._keras = keras.optimizers.RMSprop(
                 options.learning_rate,
-                weight_decay=decay,
                 rho=options.rmsprop_decay,
                 momentum=options.rmsprop_momentum,
                 # Keras adds epsilon under the root; the option means the same for both optimisers.

@@ -20,8 +20,8 @@ _COVARIANCE_DECAY, _VELOCITY_DECAY = 0.95, 0.999
 class Soap(keras.optimizers.Optimizer):
     """Only the input side of a kernel is turned. Other variables get plain Adam."""
 
-    def __init__(self, learning_rate: float, beta_1: float, epsilon: float, **more: Any) -> None:
-        super().__init__(learning_rate, **more)
+    def __init__(self, learning_rate: float, beta_1: float, epsilon: float) -> None:
+        super().__init__(learning_rate)
         self._beta_1, self._epsilon = beta_1, epsilon
 
     def build(self, variables: list[Any]) -> None:
