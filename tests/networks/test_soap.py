@@ -34,6 +34,12 @@ def test_a_flattened_picture_is_turned_by_places_and_by_channels():
     assert_allclose(kernel.numpy(), -1 / 40, atol=1e-3)
 
 
+def test_a_long_first_convolution_is_turned_by_places_and_by_its_own_channels():
+    filters = zeros(25, 1, 16, 32)
+    optimizer_of("soap", filters).apply([tf.ones(filters.shape)])
+    assert_allclose(filters.numpy(), -1 / 20, atol=1e-3)  # Length 1, shared by 400 weights.
+
+
 def test_the_path_is_the_same_however_the_inputs_are_rotated():
     rng = np.random.default_rng(0)
     inputs, wanted = rng.normal(size=(50, 3)) * [5, 1, 0.2], rng.normal(size=(3, 4))

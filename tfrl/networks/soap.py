@@ -107,6 +107,8 @@ def _input_sides(shape: tuple[int, ...], channels: int) -> list[int]:
     """A long row of inputs is taken for places, each with the layer before's `channels`."""
     if len(shape) < 2:
         return []
+    if len(shape) > 2:  # A convolution's kernel says how many it reads.
+        channels = shape[-2]
     inputs = math.prod(shape[:-1])
     is_grid = inputs > _LONGEST_AXIS and inputs % channels == 0
     return [inputs // channels, channels] if is_grid else [inputs]
