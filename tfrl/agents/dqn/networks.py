@@ -16,7 +16,8 @@ class QNetwork(keras.Model):
         super().__init__()
         self.torso = Torso(spec, options)
         self._shape = [-1, actions, options.quantiles] if options.quantiles else None
-        self.action_head = dense(options, actions * (options.quantiles or 1))
+        # Actions start level: their true differences are small beside a full-sized layer's noise.
+        self.action_head = dense(options, actions * (options.quantiles or 1), gain=0.01)
         self.value_head = dense(options, options.quantiles or 1) if options.dueling else None
 
     def call(self, inputs: Tensors) -> tf.Tensor:
