@@ -1,21 +1,19 @@
 """An environment as its CSV log showed it: a row of numbers in, and a row of numbers out."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import Actions, EnvSpec, Observations
 from tfrl.core.errors import InputError
-from tfrl.envs.batch import EnvBatch, Step
+from tfrl.envs.batch import BatchWrapper, EnvBatch, Step
 
 
-class AsLogged:
+class AsLogged(BatchWrapper):
     def __init__(self, name: str, envs: EnvBatch, logged: EnvSpec) -> None:
-        self._envs, self._own = envs, envs.spec
-        self.size, self.can_pause = envs.size, envs.can_pause
-        self.frames_per_second = envs.frames_per_second
+        super().__init__(envs)
+        self._own = envs.spec
         self.spec = replace(
             logged, time_limit=envs.spec.time_limit, capabilities=envs.spec.capabilities
         )
@@ -40,15 +38,6 @@ class AsLogged:
         return step._replace(
             observations=self._shown(step.observations, self.size), last_observations=last
         )
-
-    def call(self, method: str, args: Any, keywords: Any) -> list[Any]:
-        return self._envs.call(method, args, keywords)
-
-    def render(self) -> np.ndarray:
-        return self._envs.render()
-
-    def close(self) -> None:
-        self._envs.close()
 
     def _shown(self, leaves: Observations, *batch: int) -> Observations:
         parts = [np.reshape(leaves[x.name], (*batch, x.size)) for x in self._own.inputs]

@@ -52,3 +52,21 @@ class EnvBatch(Protocol):
         ...
 
     def close(self) -> None: ...
+
+
+class BatchWrapper:
+    """All of an `EnvBatch` that a wrapper leaves as it is. It adds `spec`, `reset` and `step`."""
+
+    def __init__(self, envs: EnvBatch) -> None:
+        self._envs = envs
+        self.size, self.can_pause = envs.size, envs.can_pause
+        self.frames_per_second = envs.frames_per_second
+
+    def call(self, method: str, args: Any, keywords: Any) -> list[Any]:
+        return self._envs.call(method, args, keywords)
+
+    def render(self) -> np.ndarray:
+        return self._envs.render()
+
+    def close(self) -> None:
+        self._envs.close()

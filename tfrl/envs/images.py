@@ -8,19 +8,18 @@ import numpy as np
 
 from tfrl.core.array_spec import ArraySpec
 from tfrl.core.env_spec import Actions, EnvConfig, Observations
-from tfrl.envs.batch import EnvBatch, Step
+from tfrl.envs.batch import BatchWrapper, EnvBatch, Step
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 Change = Callable[[np.ndarray], np.ndarray]
 
 
-class Preprocessed:
+class Preprocessed(BatchWrapper):
     """A stack's last axis is time, oldest first, and a new episode repeats its first frame."""
 
     def __init__(self, envs: EnvBatch, config: EnvConfig, stack: int) -> None:
-        self._envs, self._stack = envs, stack
-        self.size, self.can_pause = envs.size, envs.can_pause
-        self.frames_per_second = envs.frames_per_second
+        super().__init__(envs)
+        self._stack = stack
         self._changes: dict[str, Change] = {}
         self._leaves = []
         # Beside real images, a table of floats is taken for what it is.
@@ -55,15 +54,6 @@ class Preprocessed:
                 now[name][~active] = values[~active]
         self._current = now
         return step._replace(observations=now, last_observations=last)
-
-    def call(self, method: str, args: Any, keywords: Any) -> list[Any]:
-        return self._envs.call(method, args, keywords)
-
-    def render(self) -> np.ndarray:
-        return self._envs.render()
-
-    def close(self) -> None:
-        self._envs.close()
 
     def _describe(self) -> None:
         self.spec = replace(self._envs.spec, observations=self._leaves, frame_stack=self._stack)
