@@ -37,6 +37,13 @@ def test_the_command_for_a_run_that_still_improves_continues_it(cli):
     assert cli(*command, "--json").json["steps"] == 2 * end.steps
 
 
+def test_a_caller_who_stops_early_is_not_told_to_train_on():
+    options = OPTIONS | {"steps": 2 * OPTIONS["steps"], "env_arg": {"trouble": "growth"}}
+    with tfrl.Training("tasks:Troubled", **options) as training:
+        next(x for x in training if x.steps >= OPTIONS["steps"])
+    assert training.progress.findings == []
+
+
 def test_a_constant_cost_is_no_reward():
     end = tfrl.train("MountainCar-v0", max_episode_steps=5, **OPTIONS)
     assert "every episode scored -5" in end.findings[0].message

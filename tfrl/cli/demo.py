@@ -70,7 +70,8 @@ def run_demo(arguments: commands.Arguments) -> commands.Outcome:
         log.info("Starting a server for the shipped model, which learned %s from pixels.", ENV)
     else:
         log.info(
-            "1/3 Training PPO until the mean of the last 20 games is %d, and greedy play wins too.",
+            "1/3 Training PPO until the mean of the last 20 games is %d, and greedy play wins too. "
+            "That usually takes about a quarter of the steps and the time shown.",
             TARGET,
         )
         training = Training(ENV, preset=PRESET, **given)

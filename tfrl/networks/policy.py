@@ -119,9 +119,9 @@ class LivePolicy(SignaturePolicy):
         self.model, self.compiler = model, compiler
         self.spec = model.spec
         self.noise_size = model.noise_size
-        self.is_known_slow = False
         self.rng = rng
         self._has_convolutions = any(len(x.shape) > 2 for x in model.weights)
+        self.is_known_slow = self._has_convolutions  # They need TensorFlow, so that is no news.
         self._greedy = self.never_alone(compiler.forward(model.greedy))
         self.sampled = self.never_alone(compiler.forward(model.sample))
         self.explore = compiler.acting(model.explore)

@@ -99,7 +99,7 @@ class Diagnosis(Callback):
     def on_continue(self) -> None:
         step, total = self.run.counters.step, self.run.budget.total_steps
         if 2 * step >= total and self.run.crossed(max(1, total // 10)):
-            for finding in self.findings(is_over=False):
+            for finding in self.findings():
                 if finding.name not in self._said:
                     self._said.add(finding.name)
                     log.warning("So far: %s", finding.message)
@@ -109,10 +109,12 @@ class Diagnosis(Callback):
             level = logging.INFO if finding.name == "too_short" else logging.WARNING
             log.log(level, "%s", finding.message)
 
-    def findings(self, is_over: bool = True) -> list[Finding]:
+    def findings(self) -> list[Finding]:
         run = self.run
         path, has_rivals = self.directory.path, self.directory.spec.has_rivals
-        return diagnose(run.history, run.config, run.counters, path, is_over, has_rivals)
+        return diagnose(
+            run.history, run.config, run.counters, path, run.budget.is_spent, has_rivals
+        )
 
 
 @dataclass

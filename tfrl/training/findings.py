@@ -60,8 +60,12 @@ def diagnose(
     is_over: bool,
     has_rivals: bool = False,
 ) -> list[Finding]:
-    """Nothing, for a run that learned and levelled off."""
-    found = list(_of_imitation(history)) if is_over else []
+    """Nothing, for a run that learned and levelled off.
+
+    It `is_over` once its budget is spent. A caller who stops it sooner needs no telling that it
+    could have gone on.
+    """
+    found = list(_of_imitation(history))
     if counters.step and not config.run.logs and not counters.has_reached(config.run.stop_at):
         go_on = f"tfrl resume {quoted(run)} --steps {2 * counters.step}"
         judge = _of_ratings if has_rivals and history.has_reward else _of_returns
