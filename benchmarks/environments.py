@@ -38,10 +38,11 @@ TUNING = {
     "double_pendulum": Scale(50, 9350),
     "minatar_breakout": Scale(0.5, 12),
     "doorkey": Scale(0.03, 0.96),
+    "lander_continuous": Scale(-210, 250),
 }
 HELD_OUT = {
     "cliff": Scale(-2000, -13),
-    "lander_continuous": Scale(-210, 250),
+    "minatar_freeway": Scale(0.1, 50),
     "inverted_pendulum": Scale(5, 1000),
     "lava_gap": Scale(0.03, 0.94),
     "blackjack": Scale(-0.39, -0.045),
@@ -82,11 +83,18 @@ def lava_gap():
     return _minigrid("MiniGrid-LavaGapS5-v0")
 
 
-def minatar_breakout():
+def _minatar(name):
     from minatar.gym import BaseEnv
 
-    game = BaseEnv("breakout", use_minimal_action_set=True)
-    return TimeLimit(game, max_episode_steps=2000)
+    return BaseEnv(name, use_minimal_action_set=True)
+
+
+def minatar_breakout():
+    return TimeLimit(_minatar("breakout"), max_episode_steps=2000)
+
+
+def minatar_freeway():
+    return _minatar("freeway")
 
 
 def cartpole_units():

@@ -37,7 +37,7 @@ SCALES = TUNING | HELD_OUT
 
 @names_option("tasks", SCALES, default=[])
 @option("--held-out", action="store_true", help="The five tasks that had no part in the tuning.")
-@seeds_option(11, 12, 13, 14, 15)
+@seeds_option(21, 22, 23, 24, 25)
 @option("--agent", help="By default, the one that tfrl chooses.")
 @option("--steps", help="In place of the recipe's, for a quick check.")
 @option("--jobs", type=int, default=2, help="Runs at once, one thread each.")
@@ -45,7 +45,7 @@ SCALES = TUNING | HELD_OUT
 def recipes(args):
     """How well does `tfrl train ENV` learn with no options?
 
-    By default on the twelve tasks that the recipes were tuned on. A score is the mean of 50 greedy
+    By default on the tasks that the recipes were tuned on. A score is the mean of 50 greedy
     episodes, scaled so that a random policy has 0 and a good one 1. Seconds are the mean of the
     seeds. Needs: pip install mujoco minatar minigrid
     """

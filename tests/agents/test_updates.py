@@ -169,6 +169,16 @@ def test_a_soft_target_moves_by_tau():
     assert_allclose(flat(built.agent.target), expected, atol=1e-6)
 
 
+def test_sac_replaces_a_share_of_its_actions_with_uniform_ones():
+    policy = build("sac", "toy_envs:Bandit")[0].agent.policy
+    noise = np.random.default_rng(0).random((20_000, 2), np.float32)
+    policy.set_exploration(0.25)
+    actions = policy.explore({"observation": tf.ones((20_000, 1))}, noise)[1].numpy()
+    uniform = actions[(actions == 2 * noise - 1).all(axis=1)]
+    quarters = [np.histogram(x, 4, (-1, 1))[0] / len(actions) for x in uniform.T]
+    assert_allclose(quarters, 0.25 / 4, atol=0.006)
+
+
 def test_sac_warms_up_on_the_policy_s_own_scale():
     built, collector = build("sac", "toy_envs:Bandit", rollout_steps=500)
     actions = collector.collect(built.agent.request(0, 1000)).actions

@@ -69,7 +69,7 @@ def test_each_policy_acts_alike_in_numpy(agent, env, options, tensorflow_calls):
 
 @pytest.mark.parametrize("name", _ELEMENTWISE)
 def test_each_elementwise_operation(name, tensorflow_calls):
-    unary = ["Exp", "Log", "Ndtri", "Neg", "Round", "Rsqrt", "Square", "Tanh"]
+    unary = ["Exp", "Floor", "Log", "Ndtri", "Neg", "Round", "Rsqrt", "Square", "Tanh"]
     unary += ["Erf", "Erfc", "Sigmoid", "Sqrt"]
 
     def function(x, y):

@@ -27,6 +27,11 @@ def annealing(start: float, end: float, fraction: float) -> Schedule:
     )
 
 
+def after_warmup(warmup_steps: int, epsilon: Schedule) -> Schedule:
+    """Every action of the warm-up is random."""
+    return lambda step, total: 1 if step < warmup_steps else epsilon(step, total)
+
+
 class Schedules:
     """The `learning_rate` and any others. Their `values` are an argument of a compiled update."""
 

@@ -21,6 +21,7 @@ _ELEMENTWISE: dict[str, Kernel] = {
     "Erf": special.erf,
     "Erfc": special.erfc,
     "Exp": np.exp,
+    "Floor": np.floor,
     "Greater": np.greater,
     "Less": np.less,
     "LessEqual": np.less_equal,

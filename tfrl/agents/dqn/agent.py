@@ -10,7 +10,7 @@ from tfrl.agents.dqn.networks import QNetwork, QPolicy
 from tfrl.agents.dqn.options import Options
 from tfrl.agents.imitation import ImitationLoss
 from tfrl.agents.off_policy import ReplayLearner
-from tfrl.agents.schedules import Schedules, annealing
+from tfrl.agents.schedules import Schedules, after_warmup, annealing
 from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Metrics
 from tfrl.core.env_spec import EnvSpec
@@ -34,10 +34,7 @@ class Agent:
         self.imitation = ImitationLoss(self.policy)
         self.optimizer = Optimizer(options, self.policy.trainable_variables)
         falling = annealing(options.epsilon_start, options.epsilon_end, options.epsilon_fraction)
-        self.schedules = Schedules(
-            options,
-            epsilon=lambda step, total: 1 if step < options.warmup_steps else falling(step, total),
-        )
+        self.schedules = Schedules(options, epsilon=after_warmup(options.warmup_steps, falling))
         self.replay = ReplayLearner(spec, options, rng, options.prioritized)
         self._train = self.replay.bursts(
             self.train_step, [self.optimizer], self.schedules, compiler

@@ -10,7 +10,7 @@ from tfrl.agents.imitation import ImitationLoss
 from tfrl.agents.off_policy import ReplayLearner
 from tfrl.agents.sac.networks import SquashedGaussianPolicy, Temperature
 from tfrl.agents.sac.options import Options
-from tfrl.agents.schedules import Schedules
+from tfrl.agents.schedules import Schedules, after_warmup, annealing
 from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Delayed, Metrics, number
 from tfrl.core.env_spec import EnvSpec
@@ -42,7 +42,9 @@ class Agent:
             name: Optimizer(options, model.trainable_variables, self.imitation.gate)
             for name, model in trained.items()
         }
-        self.schedules, self._tau = Schedules(options), number(options.tau)
+        falling = annealing(options.epsilon_start, options.epsilon_end, options.epsilon_fraction)
+        self.schedules = Schedules(options, epsilon=after_warmup(options.warmup_steps, falling))
+        self._tau = number(options.tau)
         self.replay = ReplayLearner(spec, options, rng)
         self._delayed_actor_step = Delayed(self.actor_step, options.actor_every)
         self._train = self.replay.bursts(
@@ -51,7 +53,7 @@ class Agent:
 
     def request(self, step: int, total_steps: int) -> Request:
         self.schedules.advance(step, total_steps)
-        self.policy.set_exploration(float(step < self.options.warmup_steps))
+        self.policy.set_exploration(self.schedules.values["epsilon"])
         return Request(steps=self.options.rollout_steps, on_policy=False)
 
     def learn(self, rollout: Rollout) -> Metrics:

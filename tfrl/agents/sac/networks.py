@@ -47,9 +47,11 @@ class SquashedGaussianPolicy(PolicyModel):
 
     def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
         actions, log_probs = self.draw(observations, standard_normal(noise))
-        warming_up = self.exploration.value > 0
-        actions = tf.where(warming_up, 2 * noise - 1, actions)
-        log_probs = tf.where(warming_up, -self.actions.width * math.log(2), log_probs)
+        # The noise's later digits are a number of their own, so `sample` need not take one more.
+        shifted = 1024 * noise[:, 0]
+        is_random = shifted - tf.floor(shifted) < self.exploration.value
+        actions = tf.where(tf.expand_dims(is_random, 1), 2 * noise - 1, actions)
+        log_probs = tf.where(is_random, -self.actions.width * math.log(2), log_probs)
         return self.actions.for_environment(actions), actions, log_probs
 
     def imitate(self, observations: Tensors, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -14,7 +14,7 @@ class Options(ReplayOptions):
     """SAC"""
 
     has_critic = True
-    after_imitation = {"warmup_steps": 0, "temperature": 0.01}
+    after_imitation = {"warmup_steps": 0, "temperature": 0.01, "epsilon_start": 0.0}
     search_space = (
         "learning_rate=log:1e-4..3e-3",
         "gamma=0.95,0.98,0.99,0.995",
@@ -30,6 +30,9 @@ class Options(ReplayOptions):
     learn_temperature: bool = option(True, "Tune the temperature to reach --target-entropy.")
     target_entropy: float | None = option(None, "By default, minus the number of action values.")
     actor_every: shared.ActorEvery = 1
+    epsilon_start: shared.EpsilonStart = 0.0
+    epsilon_end: shared.EpsilonEnd = 0.0
+    epsilon_fraction: shared.EpsilonFraction = 1.0
     critic_hidden: Sizes | None = option(
         None, "The critics' dense layers. By default, --hidden.", Tag.NETWORK
     )
@@ -45,4 +48,7 @@ class Options(ReplayOptions):
         self.require_bounded_box("sac", spec)
 
     def needs(self) -> dict[str, Any]:
-        return {"--learn-temperature": (self.learn_temperature, "target_entropy")}
+        return {
+            "--learn-temperature": (self.learn_temperature, "target_entropy"),
+            "--epsilon-start": (self.epsilon_start or self.epsilon_end, "epsilon_fraction"),
+        }
