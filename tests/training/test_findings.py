@@ -1,11 +1,17 @@
 """Each finding on a task that is built to have its fault."""
 
 import shlex
+from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from support import FAST, flags, small
 
 import tfrl
+from tfrl.config.resolve import resolve
+from tfrl.runs.progress import Counters
+from tfrl.training.findings import History, diagnose
 
 OPTIONS = small("ppo", steps=2000, run_dir="my run", **FAST["ppo"])
 
@@ -42,6 +48,17 @@ def test_a_caller_who_stops_early_is_not_told_to_train_on():
     with tfrl.Training("tasks:Troubled", **options) as training:
         next(x for x in training if x.steps >= OPTIONS["steps"])
     assert training.progress.findings == []
+
+
+def test_a_gain_that_is_small_beside_the_luck_of_short_episodes_is_learning():
+    """As in a card game: a hand pays 1 or -1, and skill lifts the mean by 0.2."""
+    config, history = resolve("ppo", "CartPole-v1", {"preset": "none"})[0], History()
+    for step in range(100, 3700, 100):
+        wins = 30 if step <= 2000 else 40
+        pay = np.repeat([1.0, -1.0], [wins, 100 - wins])
+        hands = {"episode_returns": pay, "episode_lengths": np.zeros(100), "streams": [0]}
+        history.add(step, 200_000, SimpleNamespace(steps=100, rewards=pay, **hands))
+    assert diagnose(history, config, Counters(step=step), Path("run"), is_over=False) == []
 
 
 def test_a_constant_cost_is_no_reward():

@@ -94,7 +94,7 @@ class Diagnosis(Callback):
 
     def on_update(self, rollout: Rollout | None) -> None:
         if rollout:
-            self.run.history.add(self.run.counters.step, rollout)
+            self.run.history.add(self.run.counters.step, self.run.budget.total_steps, rollout)
 
     def on_continue(self) -> None:
         step, total = self.run.counters.step, self.run.budget.total_steps

@@ -14,7 +14,7 @@ from tfrl.runs.progress import Counters, Finding
 from tfrl.system.files import quoted
 from tfrl.training.ladder import CLEAR_GAP
 
-_UNTRAINED_STEPS, _MAX_UNTRAINED, _MAX_RETURNS, _MIN_EPISODES = 2000, 200, 2000, 5
+_UNTRAINED_STEPS, _ENOUGH_UNTRAINED, _MAX_RETURNS, _MIN_EPISODES = 2000, 200, 2000, 5
 _STANDARD_ERRORS = 3
 # Shares of all that the run has gained.
 _COLLAPSE, _IMPROVEMENT = 0.5, 0.15
@@ -36,14 +36,16 @@ class History:
     evaluations: list[tuple[int, float]] = field(default_factory=list)
     imitation: dict[str, float] = field(default_factory=dict)
 
-    def add(self, step: int, rollout: Rollout) -> None:
+    def add(self, step: int, total_steps: int, rollout: Rollout) -> None:
         self.has_reward = self.has_reward or bool(rollout.rewards.any())
         scores = rollout.episode_returns.tolist()
         if seen := self.extremes + scores:
             self.extremes = [min(seen), max(seen)]
         begun = step - rollout.steps - rollout.episode_lengths * len(rollout.streams)
+        # A long run can spare more, and a small gain shows only against many.
+        room = max(_ENOUGH_UNTRAINED, total_steps // 100)
         for score, start in zip(scores, begun, strict=True):
-            if start < _UNTRAINED_STEPS and len(self.untrained) < _MAX_UNTRAINED:
+            if start < _UNTRAINED_STEPS and len(self.untrained) < room:
                 self.untrained.append(score)
             elif self.episodes % self.stride == 0:
                 self.returns.append((step, score))
