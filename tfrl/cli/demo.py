@@ -71,7 +71,7 @@ def run_demo(arguments: commands.Arguments) -> commands.Outcome:
     else:
         log.info(
             "1/3 Training PPO until the mean of the last 20 games is %d, and greedy play wins too. "
-            "That usually takes about a quarter of the steps and the time shown.",
+            "That usually takes about a third of the steps and the time shown.",
             TARGET,
         )
         training = Training(ENV, preset=PRESET, **given)
