@@ -59,6 +59,22 @@ def test_the_log_barrier_is_the_mean_surprise_of_the_actions():
     assert (totals[1] - totals[0]).numpy() == approx(-math.log(0.25 * 0.75), rel=1e-5)
 
 
+def test_focused_entropy_is_paid_only_in_the_state_of_lower_value():
+    batch = samples([0.5, 0.5])._replace(returns=tf.constant([3.0, -1.0]))  # Values of 1 and 0.
+    everywhere, focused = (
+        policy_agent("ppo", focus_entropy=x).loss(batch, SCHEDULE) for x in (False, True)
+    )
+    assert (focused[0] - everywhere[0]).numpy() == approx(0.1 * ENTROPY / 2, rel=1e-4)
+    assert focused[1]["policy/entropy"].numpy() == approx(ENTROPY)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-3, 0), (1e3, -5e4)])
+def test_the_worst_values_are_the_same_in_any_units(scale, shift):
+    # The mean is 0 and the deviation 2, so the limit is -1.4.
+    values = tf.constant([-3.0, -1.0, 0.0, 1.0, 3.0]) * scale + shift
+    assert losses.among_the_worst(values).numpy().tolist() == [1, 0, 0, 0, 0]
+
+
 def test_imitation_is_a_weighted_term_of_the_loss():
     agent = policy_agent("ppo")
     before = agent.loss(samples([0.5, 0.5]), SCHEDULE)[0]

@@ -29,6 +29,13 @@ def clipped_surrogate(ratios: tf.Tensor, advantages: tf.Tensor, clip: tf.Tensor)
     return -tf.minimum(ratios * advantages, clipped * advantages)
 
 
+def among_the_worst(values: tf.Tensor) -> tf.Tensor:
+    """1 for a value over 0.7 deviations below the mean, as a quarter of normal ones are; else 0."""
+    _require_vectors(values)
+    limit = tf.reduce_mean(values) - 0.7 * tf.math.reduce_std(values)
+    return tf.cast(values < limit, tf.float32)
+
+
 def approximate_kl(log_ratios: tf.Tensor) -> tf.Tensor:
     """(r - 1) - log r: an unbiased estimate of KL(old, new) that is never negative."""
     return tf.math.expm1(log_ratios) - log_ratios

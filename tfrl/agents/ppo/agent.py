@@ -100,8 +100,11 @@ class Agent:
         surrogate = losses.clipped_surrogate(ratios, advantages, clip)
         policy_loss = tf.reduce_mean(importance * surrogate)
         value_loss = tf.reduce_mean(losses.squared_error(values, batch.returns))
-        entropy = tf.reduce_mean(distribution.entropy())
-        total = policy_loss + self._value_weight * value_loss - schedule["entropy_weight"] * entropy
+        bonus = entropy = distribution.entropy()
+        if self.options.focus_entropy:
+            bonus *= losses.among_the_worst(batch.returns - batch.advantages)
+        total = policy_loss + self._value_weight * value_loss
+        total -= schedule["entropy_weight"] * tf.reduce_mean(bonus)
         total += tf.reduce_mean(self.policy.saturation(parameters)) + self.imitation()
         if self.magnet:
             distance = self.magnet.distance(batch.observations, distribution)
@@ -110,7 +113,7 @@ class Agent:
             "losses/total": total,
             "losses/policy": policy_loss,
             "losses/value": value_loss,
-            "policy/entropy": entropy,
+            "policy/entropy": tf.reduce_mean(entropy),
             "policy/kl": tf.reduce_mean(losses.approximate_kl(log_ratios)),
             "policy/clip_fraction": tf.reduce_mean(tf.cast(tf.abs(ratios - 1) > clip, tf.float32)),
         }

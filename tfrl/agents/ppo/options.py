@@ -29,6 +29,9 @@ class Options(ActorCriticOptions):
     target_kl: Positive | None = option(
         None, "Stop learning from a rollout once a minibatch's KL passes 1.5 times this."
     )
+    focus_entropy: bool = option(
+        False, "Give the entropy bonus only in states whose value is well below the batch's mean."
+    )
     magnet_weight: NonNegative = option(
         0.0, "Weight of a pull towards a slowly moving copy of the policy, for self-play."
     )
@@ -49,4 +52,6 @@ class Options(ActorCriticOptions):
             )
 
     def needs(self) -> dict[str, Any]:
-        return super().needs() | {"--epsilon-start": (self.explores_uniformly, "epsilon_fraction")}
+        needs = super().needs()
+        needs["--entropy-weight"] += ("focus_entropy",)
+        return needs | {"--epsilon-start": (self.explores_uniformly, "epsilon_fraction")}
