@@ -57,10 +57,19 @@ class _HasWon:
         return leads == _TRIAL_GAMES
 
 
-def run_demo(arguments: commands.Arguments) -> commands.Outcome:
-    runtime.require_tensorflow()
+def train_to_win(training: Training, may_extend: bool) -> Progress:
+    """With `may_extend`, a run that uses up its steps gets as many again."""
     from tfrl.cli.progress import follow  # The client-only install lacks what it needs.
 
+    end = follow(training, _HasWon(training))
+    if may_extend and end.steps >= end.total_steps:
+        log.info("This seed is slow, so it trains on.")
+        return train_to_win(Training.resume(training.run_dir, steps=2 * end.total_steps), False)
+    return end
+
+
+def run_demo(arguments: commands.Arguments) -> commands.Outcome:
+    runtime.require_tensorflow()
     options = validate(DemoOptions, arguments)
     given = options.model_dump(exclude_none=True, exclude={"pretrained"})
     trained = exported = None
@@ -74,8 +83,7 @@ def run_demo(arguments: commands.Arguments) -> commands.Outcome:
             "That usually takes about a third of the steps and the time shown.",
             TARGET,
         )
-        training = Training(ENV, preset=PRESET, **given)
-        end = follow(training, _HasWon(training))
+        end = train_to_win(Training(ENV, preset=PRESET, **given), "steps" not in given)
         if (end.mean_return or 0) < TARGET:
             log.warning("Training ended below %d.", TARGET)
         log.info("%s\n2/3 Exporting.", end.summary())
