@@ -138,6 +138,30 @@ class Crowd(ParallelEnv):
         return seen, rewards, *flags
 
 
+class Hunt(ParallelEnv):
+    """Rivals with different spaces. The seeker wins 1 by opening the hider's door, or loses 1."""
+
+    metadata = {"name": "hunt"}
+    possible_agents = ["hider", "seeker"]
+
+    def observation_space(self, agent):
+        return spaces.Discrete(2) if agent == "hider" else spaces.Box(0, 1, (2,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(2 if agent == "hider" else 3)
+
+    def reset(self, seed=None, options=None):
+        self.rng = self.rng if seed is None else np.random.default_rng(seed)
+        self.agents = self.possible_agents[:]
+        self.seen = {"hider": int(self.rng.integers(2)), "seeker": self.rng.random(2, np.float32)}
+        return self.seen, {x: {} for x in self.agents}
+
+    def step(self, actions):
+        paid, self.agents = 1.0 if actions["hider"] == actions["seeker"] else -1.0, []
+        flags = [dict.fromkeys(actions, x) for x in (True, False, {})]
+        return self.seen, {"hider": -paid, "seeker": paid}, *flags
+
+
 def first_legal(observation, mask):
     return int(np.flatnonzero(mask)[0])
 

@@ -11,12 +11,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, arrays_of, points_of, serving
+from support import ROOT, arrays_of, points_of, same_arrays, serving
 
 import tfrl
+from tfrl.datasets.reading import read_logs
+from tfrl.exporting.versions import versions_in
 
 FIXTURES = ROOT / "tests/fixtures"
 RUNS = sorted(f"{x.parents[1].name}/{x.name}" for x in FIXTURES.glob("format-*/runs/*"))
+# RUN--SEAT where a run has several.
+POLICIES = sorted(f"{x.parents[1].name}/{x.name}" for x in FIXTURES.glob("format-*/exports/*"))
 
 
 def stored(name, kind):
@@ -47,28 +51,35 @@ def assert_answers_as_it_did(policy, name):
 
 def copy_of(name):
     run = Path(shutil.copytree(stored(name, "runs"), "run"))
-    log = shutil.copy(FIXTURES / "format-2/log.csv", "log.csv")
+    shutil.copy(FIXTURES / "format-2/log.csv", "log.csv")
+    shutil.copytree(FIXTURES / "format-3/logs", "logs")
     config = run / "config.toml"
-    config.write_text(config.read_text().replace("/tmp/data/log.csv", log))
+    config.write_text(config.read_text().replace("/tmp/data/", ""))
+    (run / ".config-checksum").unlink(missing_ok=True)
+    tfrl.trust(run)
     return run
+
+
+def where_to_play(name):
+    return {"env": "CartPole-v1"} if name.endswith("iql") else {}
 
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
     models = tmp_path_factory.mktemp("formats") / "models"
-    for name in RUNS:
+    for name in POLICIES:
         shutil.copytree(stored(name, "exports"), models / name.replace("/", "-"))
     with serving(models, models.parent / "log") as (_, address):
         yield address
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", POLICIES)
 def test_a_run_evaluates_exports_and_resumes(name):
-    run = copy_of(name)
-    policy, (inputs, _, played) = tfrl.load(run, seed=0), expected_of(name)
+    run, seat = copy_of(name.partition("--")[0]), name.partition("--")[2] or None
+    policy, (inputs, _, played) = tfrl.load(run, seed=0, seat=seat), expected_of(name)
     assert_answers_as_it_did(policy, name)
-    assert_answers_as_it_did(tfrl.load(tfrl.export(run, "again")), name)
-    returns = tfrl.evaluate(run, episodes=2, seed=0).returns
+    assert_answers_as_it_did(tfrl.load(tfrl.export(run, "again", seat=seat)), name)
+    returns = tfrl.evaluate(run, episodes=2, seed=0, **where_to_play(name)).returns
     if "returns" in played:
         np.testing.assert_allclose(returns, played["returns"], rtol=1e-3)
     if "sampled" in played:
@@ -95,7 +106,8 @@ def test_every_array_of_a_checkpoint_comes_back(name):
     kept = [{key for key in x if not key.startswith(changed)} for x in (old, new)]
     assert kept[0] == kept[1]
     for key in kept[0]:
-        epsilon = 1e-8 * (key.endswith(".variance") and old[key].dtype == float)
+        is_variance = key.endswith(".variance") and old[key].dtype == float
+        epsilon = 1e-8 * (is_variance and name < "format-3")
         np.testing.assert_array_equal(new[key], old[key] + epsilon if epsilon else old[key], key)
 
 
@@ -123,9 +135,11 @@ def test_critics_with_batch_normalisation_score_as_they_did():
             np.testing.assert_allclose(scores, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", POLICIES)
 def test_an_export_evaluates_and_serves(name, address):
-    assert len(tfrl.evaluate(stored(name, "exports"), episodes=2).returns) == 2
+    tfrl.trust(export := stored(name, "exports"))
+    opponent = {"against": "random"} if "--" in name else {}
+    assert len(tfrl.evaluate(export, episodes=2, **opponent, **where_to_play(name)).returns) == 2
     with tfrl.Client(address, name.replace("/", "-")) as client:
         assert_answers_as_it_did(client, name)
 
@@ -144,3 +158,33 @@ def test_a_sweep_carries_on_and_its_best_config_trains():
     result = tfrl.sweep("CartPole-v1", run_dir=folder, trials=3, leaders=1, reruns=1, vary=vary)
     assert [x["score"] for x in result["trials"]][:2] == [x["score"] for x in old["trials"]][:2]
     assert tfrl.train(config=folder / "best.toml").steps == 64
+
+
+def test_a_ladder_keeps_its_earlier_selves():
+    run = copy_of("format-3/two-groups")
+    old = {key: x for key, x in arrays_of(run).items() if key.startswith("ladder/")}
+    assert len(old) > 20
+    with tfrl.Training.resume(run, steps=512) as training:
+        training._trainer._flush()
+        assert same_arrays(old, {k: x for k, x in arrays_of(run).items() if k in old})
+        assert [x.metrics for x in training if "eval/rating" in x.metrics]
+
+
+def test_a_rotated_log_is_read_whole_and_appended_to():
+    log = Path(shutil.copytree(FIXTURES / "format-3/logs", "logs"), "decisions.csv")
+
+    def total_reward():  # CartPole pays 1 for each step.
+        return sum(x.rewards.sum() for x in read_logs(log, None)[1])
+
+    assert total_reward() == 191
+    played = tfrl.evaluate(stored("format-3/ppo-recipe", "exports"), episodes=1, log_to=log)
+    assert total_reward() == 191 + played.returns[0]
+
+
+def test_a_model_folder_keeps_its_labels_history_and_retired_version(cli):
+    shutil.copytree(FIXTURES / "format-3/models", "models")
+    expected = json.loads((FIXTURES / "format-3/expected/versions.json").read_text())
+    assert cli("versions", "models", "--json").json == expected
+    assert cli("rollback", "models/cartpole", "--to", 3).status == 0
+    assert sorted(versions_in(Path("models/cartpole"))) == [1, 2, 3, 5]
+    assert tfrl.label("models/cartpole") == {"stable": 1, "canary": 2}
