@@ -29,7 +29,7 @@ SMALL = {
     "dqn": {"warmup_steps": 32, "batch_size": 16, "replay_size": 1000},
     "sac": {"warmup_steps": 32, "batch_size": 16, "replay_size": 1000, "updates_per_step": 0.25},
 }
-SMALL["td3"] = SMALL["sac"]
+SMALL["td3"] = SMALL["iql"] = SMALL["sac"]
 
 
 def small(agent, **options):

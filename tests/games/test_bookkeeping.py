@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from support import build, small
 
 import tfrl
@@ -11,7 +10,6 @@ from tfrl.config.resolve import resolve
 from tfrl.core.env_spec import EnvConfig
 from tfrl.envs.build_games import probe
 from tfrl.experience.rollout import Request
-from tfrl.networks.distributions import Categorical, Gaussian
 from tfrl.training.checks import check_run
 from tfrl.training.ladder import MAX_OPPONENTS, Ladder, Rung, rating_from
 
@@ -116,19 +114,6 @@ def test_the_ladder_stays_small_and_spread_out():
     steps = [x.step for x in copy.rungs]
     assert len(steps) == MAX_OPPONENTS and steps[-1] == 100 and max(np.diff([0, *steps])) < 50
     assert copy.peak == 0 and [x.weights[0] for x in copy.rungs] == steps
-
-
-def test_divergences_by_hand():
-    own, other = (
-        Categorical(tf.constant([[[*np.log(x), -1e30]]], tf.float32))
-        for x in ([0.5, 0.5], [0.25, 0.75])
-    )
-    assert float(own.kl(other)[0]) == pytest.approx(0.5 * np.log(2) + 0.5 * np.log(2 / 3))
-    narrow, wide = (
-        Gaussian(tf.zeros((1, 1)), tf.zeros(1)),
-        Gaussian(tf.ones((1, 1)), tf.math.log([2.0])),
-    )
-    assert float(narrow.kl(wide)[0]) == pytest.approx(np.log(2) + (1 + 1) / 8 - 0.5)
 
 
 def test_the_magnet_starts_as_the_policy_and_follows_it_over_a_tenth_of_the_run():

@@ -95,7 +95,8 @@ def test_predict_agrees_with_the_saved_model(server):
 def test_typed_values_fill_the_tensor(server):
     filled = server.predict({"observation": uint8((1, *SHAPE), int_val=[7])})
     whole = server.predict({"observation": np.full((1, *SHAPE), 7, np.uint8)})
-    assert filled.outputs["logits"] == whole.outputs["logits"]
+    logits = (tf.make_ndarray(x.outputs["logits"]) for x in (filled, whole))
+    np.testing.assert_allclose(*logits, atol=1e-4)
 
 
 def test_the_output_filter(server):

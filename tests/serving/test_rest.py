@@ -68,7 +68,10 @@ def server(trained, tmp_path_factory):
 
 
 def test_rows_columns_versions_and_signatures(server, trained):
-    expected = {k: x.tolist() for k, x in tfrl.load(trained("ppo").export).predict([ROW]).items()}
+    # Another process may use other kernels, which round otherwise.
+    outputs = tfrl.load(trained("ppo").export).predict([ROW])
+    expected = {k: pytest.approx(x, abs=1e-5) for k, x in outputs.items()}
+    row = {k: pytest.approx(x[0], abs=1e-5) for k, x in outputs.items()}
     for body in ([ROW], {"observation": [ROW]}):
         assert server.ask("cartpole/versions/1:predict", {"inputs": body}) == (
             200,
@@ -76,7 +79,7 @@ def test_rows_columns_versions_and_signatures(server, trained):
         )
     for body in ([ROW], [{"observation": ROW}]):
         answer = server.ask("cartpole:predict", {"instances": body})[1]
-        assert answer == {"predictions": [{name: x[0] for name, x in expected.items()}]}
+        assert answer == {"predictions": [row]}
     # A sole output has no name.
     assert np.shape(
         server.ask("pendulum:predict", {"instances": [[1, 0, 0]] * 2})[1]["predictions"]

@@ -20,6 +20,8 @@ from tfrl.options.agent import AgentOptions
 class ActorCritic(PolicyModel):
     """A stochastic policy for any spaces. Calling it gives its parameters, and the values."""
 
+    has_distribution = True
+
     def __init__(
         self,
         spec: EnvSpec,
@@ -62,7 +64,7 @@ class ActorCritic(PolicyModel):
         return self._forward(observations, with_value)[:2]
 
     def distribution(self, parameters: tf.Tensor) -> Any:
-        """What training samples from. It has `log_prob(actions)` and `entropy()`, each [B]."""
+        """For losses: TensorFlow Probability's, with `log_prob(actions)` and `entropy()`, [B]."""
         return self.actions.distribution(parameters, self._uniform_share())
 
     def saturation(self, parameters: tf.Tensor) -> Any:
@@ -96,7 +98,7 @@ class ActorCritic(PolicyModel):
     def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
         parameters, _, memory = self._forward(observations, with_value=False)
         actions = self.actions.draw(parameters, noise, self._uniform_share())
-        log_probs = self.distribution(parameters).log_prob(actions)
+        log_probs = self.actions.log_prob(parameters, actions, self._uniform_share())
         return self.actions.for_environment(actions), actions, log_probs, *memory.values()
 
     def imitate(self, observations: Tensors, actions: tf.Tensor) -> Any:

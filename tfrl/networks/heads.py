@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tfrl.core.array_spec import ArraySpec
 from tfrl.core.policy import LOG_PROB
-from tfrl.networks.distributions import Categorical, Gaussian, log_tanh_slope
+from tfrl.networks import distributions
 
 _IMPOSSIBLE = -1e30
 # Beyond this tanh is so flat that a mean which drifted there could not find its way back.
@@ -31,6 +31,17 @@ def _open_interval(noise: tf.Tensor) -> tf.Tensor:
 def standard_normal(noise: tf.Tensor) -> tf.Tensor:
     """Gaussian noise from the uniform noise that a policy is given."""
     return tf.math.ndtri(_open_interval(noise))
+
+
+def log_densities(mean: Any, log_std: Any, drawn: tf.Tensor) -> tf.Tensor:
+    """[B, A]: of each element of a Gaussian draw."""
+    deviations = (drawn - mean) * tf.exp(-log_std)
+    return -0.5 * tf.square(deviations) - (log_std + 0.5 * math.log(2 * math.pi))
+
+
+def log_tanh_slope(unsquashed: tf.Tensor) -> tf.Tensor:
+    """log(1 - tanh(u)^2), in a form that stays finite where tanh rounds to 1."""
+    return 2 * (math.log(2) - unsquashed - tf.nn.softplus(-2 * unsquashed))
 
 
 def largest(scores: tf.Tensor) -> tf.Tensor:
@@ -79,22 +90,19 @@ class CategoricalHead:
         The entropy's pull on an action fades with its probability, and this one's does not. So a
         policy goes on trying other moves where its favourite fails every time.
         """
-        if not log_barrier:
-            return 0.0
-        log_probs = tf.nn.log_softmax(self.table(parameters))
-        legal = tf.cast(log_probs > _IMPOSSIBLE / 2, tf.float32)
-        uniform = legal / tf.reduce_sum(legal, -1, keepdims=True)
-        return -log_barrier * tf.reduce_sum(uniform * log_probs, [1, 2])
+        return log_barrier * self._mean_surprise(parameters) if log_barrier else 0.0
 
     def imitate(self, parameters: tf.Tensor, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Cross-entropy, with enough doubt left to explore; and the share of wrong choices."""
-        log_probs = tf.nn.log_softmax(self.table(parameters))
-        legal = tf.cast(log_probs > _IMPOSSIBLE / 2, tf.float32)
-        wanted = legal * (
-            tf.one_hot(actions, legal.shape[-1]) + _DOUBT / tf.reduce_sum(legal, -1, True)
-        )
+        log_probs = distributions.choices(self.table(parameters)).log_prob(actions)
+        surprise = -tf.reduce_sum(tf.where(log_probs > _IMPOSSIBLE / 2, log_probs, 0.0), 1)
         is_wrong = tf.cast(tf.not_equal(self.best(parameters), actions), tf.float32)
-        return -tf.reduce_sum(wanted * log_probs, [1, 2]), tf.reduce_mean(is_wrong, 1)
+        return surprise + _DOUBT * self._mean_surprise(parameters), tf.reduce_mean(is_wrong, 1)
+
+    def _mean_surprise(self, parameters: tf.Tensor) -> tf.Tensor:
+        logits = self.table(parameters)
+        uniform = distributions.choices(only_legal(0.0, logits > _IMPOSSIBLE / 2))
+        return tf.reduce_sum(uniform.cross_entropy(distributions.choices(logits)), 1)
 
     def legal_combinations(self, mask: tf.Tensor) -> tf.Tensor:
         """[B, combinations]: those whose every choice is legal."""
@@ -117,11 +125,15 @@ class CategoricalHead:
         gumbel = -tf.math.log(-tf.math.log(_open_interval(noise)))
         return largest(self._logits(parameters, uniform) + self.table(gumbel, 0.0))
 
-    def distribution(self, parameters: tf.Tensor, uniform: Any = None) -> Categorical:
-        return Categorical(self._logits(parameters, uniform))
+    def distribution(self, parameters: tf.Tensor, uniform: Any = None) -> Any:
+        return distributions.categorical(self._logits(parameters, uniform))
 
-    def served_log_prob(self, parameters: tf.Tensor, actions: tf.Tensor) -> Any:
-        return self.distribution(parameters).log_prob(actions)
+    def log_prob(self, parameters: tf.Tensor, actions: tf.Tensor, uniform: Any = None) -> tf.Tensor:
+        """That of `distribution`, for acting."""
+        log_probs = tf.nn.log_softmax(self._logits(parameters, uniform))
+        return tf.reduce_sum(tf.one_hot(actions, log_probs.shape[-1]) * log_probs, axis=[1, 2])
+
+    served_log_prob = log_prob
 
     def features(self, actions: tf.Tensor) -> tf.Tensor:
         """[B, width]: actions as a critic reads them."""
@@ -188,8 +200,13 @@ class GaussianHead:
     def draw(self, parameters: tf.Tensor, noise: tf.Tensor, uniform: Any = None) -> tf.Tensor:
         return parameters + tf.exp(self._log_std.value) * standard_normal(noise)
 
-    def distribution(self, parameters: tf.Tensor, uniform: Any = None) -> Gaussian:
-        return Gaussian(parameters, self._log_std.value.read_value())
+    def distribution(self, parameters: tf.Tensor, uniform: Any = None) -> Any:
+        return distributions.gaussian(parameters, self._log_std.value.read_value())
+
+    def log_prob(self, parameters: tf.Tensor, actions: tf.Tensor, uniform: Any = None) -> tf.Tensor:
+        """That of `distribution`, for acting."""
+        each = log_densities(parameters, self._log_std.value.read_value(), actions)
+        return tf.reduce_sum(each, axis=1)
 
     def served_log_prob(self, parameters: tf.Tensor, actions: tf.Tensor) -> Any:
         return self.log_density(parameters, self._log_std.value.read_value(), actions)
@@ -204,7 +221,7 @@ class GaussianHead:
         (low, high), (start, end) = self._leaf.bounds(), self._span()
         varies, is_squashed = end > start, self._squashed | squashed
         stretch = np.log(np.where(varies, (end - start) / 2, 1)).astype(np.float32)
-        each = Gaussian(mean, log_std).log_densities(drawn) - stretch
+        each = log_densities(mean, log_std, drawn) - stretch
         each -= log_tanh_slope(drawn) * is_squashed.astype(np.float32)
         for side, bound in ((-1, low), (1, high)):
             tail = 0.5 * tf.math.erfc((1 - side * mean) * tf.exp(-log_std) / math.sqrt(2))

@@ -55,6 +55,10 @@ class JoinedHead:
             [head.distribution(own) for head, own in self._parts(parameters)], self._split
         )
 
+    def log_prob(self, parameters: tf.Tensor, actions: tf.Tensor, uniform: Any = None) -> tf.Tensor:
+        parts = zip(self._parts(parameters), self._split(actions), strict=True)
+        return sum(head.log_prob(own, x) for (head, own), x in parts)
+
     def served_log_prob(self, parameters: tf.Tensor, actions: tf.Tensor) -> Any:
         parts = zip(self._parts(parameters), self._split(actions), strict=True)
         each = [head.served_log_prob(own, x) for (head, own), x in parts]
@@ -95,8 +99,8 @@ class _Joint:
     def entropy(self) -> tf.Tensor:
         return sum(part.entropy() for part in self._parts)
 
-    def kl(self, other: "_Joint") -> tf.Tensor:
-        return sum(own.kl(x) for own, x in zip(self._parts, other._parts, strict=True))
+    def kl_divergence(self, other: "_Joint") -> tf.Tensor:
+        return sum(own.kl_divergence(x) for own, x in zip(self._parts, other._parts, strict=True))
 
 
 def _row(parts: list[tf.Tensor]) -> tf.Tensor:

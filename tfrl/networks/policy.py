@@ -33,6 +33,8 @@ class PolicyModel(Model):
 
     noise_size: int
     """How many uniform numbers one action needs. The caller draws them, so graphs hold no state."""
+    has_distribution = False
+    """Whether its losses need TensorFlow Probability, which a run then imports early."""
 
     def __init__(self, spec: EnvSpec, options: AgentOptions, **settings: Any) -> None:
         super().__init__(spec, options, **settings)

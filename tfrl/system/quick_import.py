@@ -27,15 +27,23 @@ class _Deferred(ModuleType):
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """Collect no garbage in this block, and load the seldom used modules only if they are used."""
-    was_collecting = gc.isenabled()
-    gc.disable()
+    """In this block, the seldom used modules are loaded only if they are used."""
     for name in _SELDOM_USED:
         sys.modules.setdefault(name, _Deferred(name))
     try:
-        yield
+        with without_collecting():
+            yield
     finally:
         _withdraw()
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
         if was_collecting:
             # Into the oldest generation, unexamined. Modules are no garbage.
             gc.freeze()

@@ -161,6 +161,10 @@ class Trainer:
         if run.is_concluded:
             return
         agents = [each.agent for each in run.learner.everyone]
+        if agents[0].policy.has_distribution:
+            from tfrl.networks import distributions
+
+            distributions.import_in_the_background()
         loop = (
             updates(agents, run.config.options, self.source, run.counters, run.budget)
             if self.source

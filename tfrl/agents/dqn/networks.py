@@ -8,6 +8,7 @@ from tfrl.agents.dqn.options import Options
 from tfrl.compiling.loops import Tensors
 from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import EnvSpec
+from tfrl.networks import distributions
 from tfrl.networks.heads import CategoricalHead, largest, only_legal, with_log_prob
 from tfrl.networks.model import Model
 from tfrl.networks.policy import PolicyModel
@@ -72,8 +73,8 @@ class QPolicy(PolicyModel):
     def imitate(self, observations: Tensors, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Asks only that the action is ahead of the others, and leaves the values' level free."""
         q_values, chosen = self(observations), self.actions.to_combination(actions)
-        log_probs = tf.maximum(tf.nn.log_softmax(q_values), -1e4)  # If it is masked as illegal.
-        loss = -tf.reduce_sum(tf.one_hot(chosen, q_values.shape[1]) * log_probs, axis=1)
+        log_probs = distributions.choices(q_values).log_prob(chosen)
+        loss = -tf.maximum(log_probs, -1e4)  # If it is masked as illegal.
         return loss, tf.cast(tf.not_equal(largest(q_values), chosen), tf.float32)
 
     def _epsilon_greedy(

@@ -33,4 +33,4 @@ class Magnet:
     def distance(self, observations: Tensors, distribution: Any) -> tf.Tensor:
         """The mean of KL(pi, the copy)."""
         parameters = tf.stop_gradient(self._copy(observations, with_value=False)[0])
-        return tf.reduce_mean(distribution.kl(self._copy.distribution(parameters)))
+        return tf.reduce_mean(distribution.kl_divergence(self._copy.distribution(parameters)))

@@ -9,7 +9,14 @@ from tfrl.agents.sac.options import Options
 from tfrl.compiling.loops import Tensors
 from tfrl.core.env_spec import EnvSpec
 from tfrl.networks.distributions import squashed_log_prob
-from tfrl.networks.heads import IMITATING_LOG_STD, GaussianHead, standard_normal, with_log_prob
+from tfrl.networks.heads import (
+    IMITATING_LOG_STD,
+    GaussianHead,
+    log_densities,
+    log_tanh_slope,
+    standard_normal,
+    with_log_prob,
+)
 from tfrl.networks.policy import PolicyModel
 from tfrl.networks.torso import Torso, dense
 
@@ -17,6 +24,8 @@ _LOG_STD_RANGE = (-20.0, 2.0)
 
 
 class SquashedGaussianPolicy(PolicyModel):
+    has_distribution = True
+
     def __init__(self, spec: EnvSpec, options: Options) -> None:
         super().__init__(spec, options)
         self.actions = GaussianHead(spec.action)
@@ -31,7 +40,7 @@ class SquashedGaussianPolicy(PolicyModel):
         return mean, tf.clip_by_value(log_std, *_LOG_STD_RANGE)
 
     def draw(self, observations: Tensors, normal: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Reparameterised actions in [-1, 1], and their log-probabilities."""
+        """For losses: reparameterised actions in [-1, 1], and their log-probabilities."""
         mean, log_std = self(observations)
         unsquashed = mean + tf.exp(log_std) * normal
         return tf.tanh(unsquashed), squashed_log_prob(mean, log_std, unsquashed)
@@ -46,11 +55,13 @@ class SquashedGaussianPolicy(PolicyModel):
         return with_log_prob({"action": self.actions.for_environment(tf.tanh(drawn))}, log_prob)
 
     def explore(self, observations: Tensors, noise: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        actions, log_probs = self.draw(observations, standard_normal(noise))
+        mean, log_std = self(observations)
+        drawn = mean + tf.exp(log_std) * standard_normal(noise)
+        log_probs = tf.reduce_sum(log_densities(mean, log_std, drawn) - log_tanh_slope(drawn), 1)
         # The noise's later digits are a number of their own, so `sample` need not take one more.
         shifted = 1024 * noise[:, 0]
         is_random = shifted - tf.floor(shifted) < self.exploration.value
-        actions = tf.where(tf.expand_dims(is_random, 1), 2 * noise - 1, actions)
+        actions = tf.where(tf.expand_dims(is_random, 1), 2 * noise - 1, tf.tanh(drawn))
         log_probs = tf.where(is_random, -self.actions.width * math.log(2), log_probs)
         return self.actions.for_environment(actions), actions, log_probs
 
