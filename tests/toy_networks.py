@@ -9,3 +9,9 @@ def stored():
     statistics.adapt(np.float32([[-1, -2, 0, 1], [1, 0, 0.2, 3]]))
     frozen = keras.layers.Dense(8, "tanh", trainable=False)
     return keras.Sequential([statistics, frozen, keras.layers.Dense(8, "tanh")])
+
+
+class NotForXla(keras.layers.Identity):
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.supports_jit = False

@@ -62,6 +62,16 @@ def test_a_worker_s_exception_reaches_the_user(ray, cli):
     assert "toy_envs.py" in done.err and "the toy broke" in done.err.splitlines()[-1]
 
 
+@pytest.mark.parametrize("next_step", ["a rollout", "a call"])
+def test_a_replaced_worker_has_had_the_earlier_calls(ray, next_step):
+    with tfrl.Training("toy_envs:Constant", **small("ppo", steps=999, workers=2)) as training:
+        training.call("__setattr__", "stage", 3)
+        ray.kill(training._trainer.source._workers[0])
+        if next_step == "a rollout":
+            assert next(iter(training)).metrics["workers/replaced"] == 1
+        assert training.call("__getattribute__", "stage") == [3] * 4
+
+
 def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_no_child():
     Path("seen").mkdir()
     Path("near.py").write_text("from toy_envs import Slow")

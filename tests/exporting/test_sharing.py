@@ -94,6 +94,14 @@ def test_the_hub_s_own_library_reads_the_card(trained, cli):
     assert not Path("hub/3").exists()
 
 
+def test_a_card_names_its_data_set_as_the_hub_requires_and_the_keras_that_it_needs(trained):
+    tfrl.export(trained("ppo", "toy_envs:Cue").run, "hub", card=True, format="keras")
+    card = ModelCard.load("hub/README.md")
+    (result,) = card.data.eval_results
+    assert (result.dataset_name, result.dataset_type) == ("toy_envs:Cue", "toy_envs-Cue")
+    assert "in Keras 3." in card.text
+
+
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("models/*/")), ids=lambda x: x.name)
 def test_a_shipped_model_has_a_card(folder):
     assert ModelCard.load(folder / "README.md").data.eval_results

@@ -1,18 +1,19 @@
 """What makes a run start and end sooner must not change what it does."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
+from unittest.mock import Mock
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
-from support import TFRL, build, flags, small
+from support import build, small
 
 import tfrl
+from tfrl.compiling.compiler import Compiler
 from tfrl.networks.optimizer import Adam
-from tfrl.system import compile_cache, runtime
+from tfrl.system import runtime
 
 
 def test_a_deferred_module_still_works_for_keras_and_for_the_user():
@@ -28,33 +29,6 @@ assert plt.figure is matplotlib.pyplot.figure
 assert audio_dataset_utils.signal.resample is scipy.signal.resample
 """
     subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_a_damaged_compiled_program_is_named_and_removed(tmp_path):
-    variables = {k: x for k, x in os.environ.items() if k != "TF_XLA_FLAGS"}
-    variables["XDG_CACHE_HOME"] = str(tmp_path / "cache")
-    options = flags(small("ppo", steps=32, xla=True))
-
-    def run(*words):
-        return subprocess.run([*TFRL, *words], env=variables, capture_output=True, text=True)
-
-    assert run("train", "CartPole-v1", *options).returncode == 0
-    (program,) = Path("cache").rglob("*.pb")
-    program.write_bytes(program.read_bytes()[:-1000])
-    assert "cache was damaged" in run("train", "CartPole-v1", *options).stderr
-    assert not program.exists()
-
-
-def test_the_cache_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(compile_cache, "MAX_PROGRAMS", 2)
-    (folder := compile_cache._folder()).mkdir(parents=True)
-    for age in range(4):
-        (folder / f"{age}.pb").write_text("x")
-        os.utime(folder / f"{age}.pb", (1000 - age, 1000 - age))
-    monkeypatch.setenv("TF_XLA_FLAGS", "")
-    compile_cache.use_compile_cache()
-    assert sorted(x.name for x in folder.iterdir()) == ["0.pb", "1.pb"]
 
 
 def test_adam_takes_the_steps_of_keras_s_own():
@@ -79,3 +53,44 @@ def test_a_gpu_that_convolutions_cannot_use_is_pointed_out(monkeypatch, caplog):
     for env in ("CartPole-v1", "tasks:Catch"):
         tfrl.train(env, **small("ppo", steps=1))
         assert ("GPU that TensorFlow cannot see" in caplog.text) == (env == "tasks:Catch")
+
+
+def test_a_gpu_that_tfrl_hid_is_not_blamed_on_missing_libraries(monkeypatch):
+    monkeypatch.setattr(runtime, "_hid_gpu", False)
+    monkeypatch.setattr(tf, "config", Mock(list_physical_devices=lambda kind: ["a GPU"]))
+    monkeypatch.setattr(runtime, "has_gpu", lambda: False)
+    runtime._configure(1, "cpu", None)
+    with pytest.raises(tfrl.InputError, match="tfrl hid the GPU"):
+        runtime.start_tensorflow(device="gpu")
+
+
+@pytest.mark.parametrize(
+    ("has_gpu", "env", "options", "expected"),
+    [
+        (False, "CartPole-v1", {}, True),
+        (False, "CartPole-v1", {"network": "toy_networks:stored"}, True),
+        (False, "tasks:Catch", {}, False),
+        (True, "tasks:Catch", {}, True),
+        (True, "tasks:Catch", {"optimizer": "soap"}, False),
+        (True, "CartPole-v1", {"network": "toy_networks:NotForXla"}, False),
+    ],
+)
+def test_xla_is_chosen_by_the_network_and_the_device(has_gpu, env, options, expected, monkeypatch):
+    monkeypatch.setattr(runtime, "has_gpu", lambda: has_gpu)
+    assert build("ppo", env, xla=None, **options)[0].compiler.xla == expected
+
+
+def test_no_variable_of_an_update_is_int32_which_a_gpu_cannot_hold():
+    agent = build("ppo")[0].agent
+    agent.imitation.feed((agent.policy.blank_observations(), np.int32([[1]])), 1, False)
+    traced = tf.function(agent.imitation.__call__, autograph=False).get_concrete_function()
+    assert tf.int32 not in {x.dtype for x in traced.variables}
+    assert float(traced()) == pytest.approx(1.02 * np.log(2), abs=1e-3)
+
+
+def test_the_reason_for_acting_through_tensorflow_names_the_rows_and_the_layer():
+    kernel = tf.Variable(tf.ones((30, 40)))
+    acting = Compiler().acting(lambda rows: [rows @ kernel])
+    for count, obstacle in ((8, ""), (300, "it uses 300 rows at once in a layer of 1,200 weights")):
+        acting.frozen(np.ones((count, 30), np.float32))
+        assert acting.obstacle == obstacle

@@ -5,6 +5,7 @@ import pytest
 from support import points_of, small
 
 import tfrl
+from tfrl.config import trust
 
 PRICED = """
 import gymnasium, numpy
@@ -52,6 +53,28 @@ def test_a_method_is_called_wherever_the_environments_live(env, options):
         with pytest.raises(tfrl.InputError, match="has no method 'set_cost'"):
             training.call("set_cost")
         assert training.call("set_price", 0) == [{"before": (6,)}] * 2
+
+
+def test_a_resumed_run_makes_the_earlier_calls_again_or_names_those_it_cannot(caplog, monkeypatch):
+    def price_after_resuming(steps):
+        with tfrl.Training.resume("run", steps=steps) as training:
+            return {x.metrics["info/price"] for x in training}
+
+    with tfrl.Training("priced:Priced", **small("ppo", steps=32, run_dir="run")) as training:
+        training.call("set_price", 9)
+        training.call("set_price", prices := np.ones(2), factor=3)
+        prices[:] = 0
+    assert price_after_resuming(64) == price_after_resuming(96) == {6}
+    assert "start without" not in caplog.text
+    with monkeypatch.context() as elsewhere:  # Someone else's checkpoint chooses no method.
+        elsewhere.setattr(trust, "is_approved", lambda choice: choice.option != "call")
+        assert price_after_resuming(128) == {1}
+    assert "without the earlier calls of set_price" in caplog.text
+    caplog.clear()
+    with tfrl.Training.resume("run", steps=160) as training:
+        training.call("set_price", range(3))
+    assert price_after_resuming(192) == {1}
+    assert "without the earlier calls of set_price" in caplog.text
 
 
 def test_every_logged_metric_is_seen_and_own_ones_are_logged():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfrl.networks.policy import PolicyModel
@@ -19,7 +20,8 @@ class ImitationLoss:
     def __call__(self) -> Any:
         if self._inputs is None:
             return 0.0
-        batch, weight, _ = tf.nest.map_structure(tf.convert_to_tensor, self._inputs)
+        stored, weight, _ = tf.nest.map_structure(tf.convert_to_tensor, self._inputs)
+        batch = tf.nest.map_structure(tf.cast, stored, self._dtypes)
         return weight * tf.reduce_mean(self._policy.imitate(*batch)[0])
 
     def gate(self, variable: Any, gradient: tf.Tensor) -> tf.Tensor:
@@ -30,7 +32,10 @@ class ImitationLoss:
 
     def feed(self, batch: Any, weight: float, is_held: bool) -> None:
         """Observations and their actions. The first call must come before the update is traced."""
-        inputs = batch, float(weight), is_held
+        self._dtypes = tf.nest.map_structure(lambda x: x.dtype, batch)
+        # An int32 variable lives on the CPU, where an update on a GPU cannot read it.
+        stored = tf.nest.map_structure(lambda x: np.int64(x) if x.dtype == np.int32 else x, batch)
+        inputs = stored, float(weight), is_held
         if self._inputs is None:
             self._inputs = tf.nest.map_structure(lambda x: tf.Variable(x, trainable=False), inputs)
         tf.nest.map_structure(lambda variable, x: variable.assign(x), self._inputs, inputs)

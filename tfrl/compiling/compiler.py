@@ -1,7 +1,9 @@
 """Turning a Python function of tensors into a fast function of NumPy arrays."""
 
+import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,8 +14,9 @@ import tensorflow as tf
 from tfrl.compiling.fingerprint import fingerprint
 from tfrl.compiling.numpy_graph import NumpyGraph
 from tfrl.compiling.numpy_kernels import NotForNumpyError
-from tfrl.core.errors import RunError
-from tfrl.system.compile_cache import clear_compile_cache
+from tfrl.system.compile_cache import clear_compile_cache, seal_new_programs
+
+log = logging.getLogger(__name__)
 
 # XLA never frees a program, and each takes some 17 MB and seconds to compile. So agents of the
 # same shape, as in a sweep over seeds or rates, run one program on their own variables.
@@ -31,26 +34,30 @@ class Compiler:
 
     def update(self, function: Callable[..., Any]) -> "Compiled":
         """For training steps. Each new input shape is a new trace, so keep shapes fixed."""
-        return Compiled(function, self, xla=self.xla, any_batch=False)
+        return Compiled(function, self, is_update=True)
 
     def acting(self, function: Callable[..., Any]) -> "Compiled":
         """For the call that is made at every step, on a batch of one fixed size."""
-        return Compiled(function, self, xla=False, any_batch=False)
+        return Compiled(function, self)
 
     def forward(self, function: Callable[..., Any]) -> "Compiled":
         """For inference. One trace serves every batch size."""
-        return Compiled(function, self, xla=False, any_batch=True)
+        return Compiled(function, self, any_batch=True)
 
 
 class Compiled:
     """Takes nests of arrays, and returns arrays nested as the function's own result is."""
 
     def __init__(
-        self, function: Callable[..., Any], compiler: Compiler, xla: bool, any_batch: bool
+        self,
+        function: Callable[..., Any],
+        compiler: Compiler,
+        is_update: bool = False,
+        any_batch: bool = False,
     ):
         self._function = function
         self._compiler = compiler
-        self._xla = xla
+        self._is_update = is_update
         self._any_batch = any_batch
         self._traces: dict[Any, DirectCall] = {}
         self._tracing = threading.Lock()
@@ -62,7 +69,8 @@ class Compiled:
             outputs = self._function(*tf.nest.map_structure(tf.constant, args))
             return tf.nest.map_structure(lambda x: x if x is None else np.asarray(x), outputs)
         arrays = tf.nest.flatten(args)
-        return self._trace_for(args, arrays)(arrays)
+        trace = self._trace_for(args, arrays)
+        return trace(arrays) if trace.is_proven else self._first_call(trace, args, arrays)
 
     def frozen(self, *example: Any) -> Callable[..., Any]:
         """A quicker way to make calls of the example's shapes, valid until a variable changes."""
@@ -71,6 +79,21 @@ class Compiled:
         trace = self._trace_for(example, tf.nest.flatten(example))
         run, self.obstacle = trace.frozen(), trace.obstacle
         return lambda *args: run(tf.nest.flatten(args))
+
+    def _first_call(self, trace: "DirectCall", args: Any, arrays: list[np.ndarray]) -> Any:
+        """XLA compiles, loads or stores its program now. If that fails, no variable has changed."""
+        try:
+            with suppress(tf.errors.OpError):
+                return trace.prove(arrays)
+            clear_compile_cache()
+            result = trace.prove(arrays)
+            log.warning("A compiled program could not be read or stored, so the cache was emptied.")
+            return result
+        except tf.errors.OpError as error:
+            log.warning("XLA failed, so updates go on without it: %.300s", error.message)
+        self._compiler.xla = False
+        self._traces.clear()
+        return self(*args)
 
     def _trace_for(self, args: Any, arrays: list[np.ndarray]) -> "DirectCall":
         key = None if self._any_batch else tuple(array.shape for array in arrays)
@@ -88,8 +111,9 @@ class Compiled:
             tf.TensorSpec((None, *x.shape[1:]) if self._any_batch else x.shape, x.dtype)
             for x in arrays
         ]
-        graph = tf.function(of_flat_tensors, autograph=False, jit_compile=self._xla)
-        return DirectCall(graph.get_concrete_function(*specs), self._xla)
+        xla = self._is_update and self._compiler.xla
+        graph = tf.function(of_flat_tensors, autograph=False, jit_compile=xla)
+        return DirectCall(graph.get_concrete_function(*specs), xla)
 
 
 class DirectCall:
@@ -102,7 +126,7 @@ class DirectCall:
         concrete.add_to_graph()
         self._concrete = concrete  # Its name is valid only while it lives.
         self._name = concrete.name
-        self._program, self.obstacle = None, ""
+        self._program, self.obstacle, self.is_proven = None, "", not xla
         if xla:
             self._program = _xla_programs.setdefault(fingerprint(concrete), concrete.inference_fn)
         self._captured = list(concrete.captured_inputs)
@@ -118,19 +142,17 @@ class DirectCall:
         if self._program is not None:
             # One operation converts all the arrays sooner than `tf.constant` does two.
             tensors = tf.raw_ops.IdentityN(input=arrays) if arrays else []
-            try:
-                outputs = self._program.call_flat(*tensors, *self._captured)
-            except (tf.errors.OutOfRangeError, tf.errors.DataLossError) as error:
-                clear_compile_cache()
-                raise RunError(
-                    f"A compiled program in tfrl's cache was damaged ({error.message}). The cache "
-                    "is empty now."
-                ) from None
+            outputs = self._program.call_flat(*tensors, *self._captured)
         else:
             outputs = tf.raw_ops.StatefulPartitionedCall(
                 args=arrays + self._captured, Tout=self._types, f=self._name
             )
         return self._packed([output.numpy() for output in outputs])
+
+    def prove(self, arrays: list[np.ndarray]) -> Any:
+        result, self.is_proven = self(arrays), True
+        seal_new_programs()
+        return result
 
     def frozen(self) -> Callable[[list[np.ndarray]], Any]:
         if self._in_numpy is None:
@@ -142,10 +164,11 @@ class DirectCall:
     def _in_numpy(self) -> NumpyGraph | None:
         try:
             return NumpyGraph(self._concrete)
-        except (NotForNumpyError, RecursionError) as error:
-            is_size = str(error) == "MatMul" or isinstance(error, RecursionError)
-            self.obstacle = "it is too large" if is_size else f"it uses {error}"
-            return None
+        except NotForNumpyError as error:
+            self.obstacle = f"it uses {error}"
+        except RecursionError:
+            self.obstacle = "it has too many layers"
+        return None
 
     def _packed(self, values: list[np.ndarray]) -> Any:
         if self._is_flat:  # As when acting, where the general way would be noticed.

@@ -86,7 +86,12 @@ def kernel_for(tensor: tf.Tensor) -> tuple[Kernel, list[tf.Tensor]]:
             return lambda x: x.astype(dtype), inputs
         case "BiasAdd" if op.get_attr("data_format") == b"NHWC":
             return np.add, inputs
-        case "MatMul" if _is_plain_and_small(op):
+        case "MatMul" if op.get_attr("transpose_a") or op.get_attr("transpose_b"):
+            raise NotForNumpyError("a transposed product")
+        case "MatMul":
+            if math.prod(inputs[0].shape) * shape[1] > _MAX_PRODUCTS:
+                layer = f"{shape[0]:,} rows at once in a layer of {math.prod(inputs[1].shape):,}"
+                raise NotForNumpyError(f"{layer} weights")
             return np.dot, inputs
         case "LeakyRelu":
             slope = op.get_attr("alpha")
@@ -111,13 +116,6 @@ def kernel_for(tensor: tf.Tensor) -> tuple[Kernel, list[tf.Tensor]]:
             choices = np.arange(depth.item())
             return lambda x: np.where(x[..., None] == choices, on, off), inputs[:1]
     raise NotForNumpyError(op.type)
-
-
-def _is_plain_and_small(product: tf.Operation) -> bool:
-    if product.get_attr("transpose_a") or product.get_attr("transpose_b"):
-        return False
-    left, right = product.inputs
-    return bool(math.prod(left.shape) * right.shape[1] <= _MAX_PRODUCTS)
 
 
 def _constant(tensor: tf.Tensor) -> np.ndarray:

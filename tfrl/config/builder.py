@@ -76,6 +76,8 @@ def build_agent(config: Config, spec: EnvSpec) -> Learner:
     compiler, rng = _compiler(config, spec), seeds.generator(config.seed, seeds.Purpose.LEARNING)
     with seeds.own_globals(config.seed, seeds.Purpose.WEIGHTS):
         agents = [agent_class(config.agent)(x, config.options, rng, compiler) for x in spec.groups]
+    if config.run.xla is None:
+        compiler.xla = all(_gains_from_xla(config, agent.policy) for agent in agents)
     first, *others = (
         Learner(agent, _live(config, agent.policy, compiler, None), rng, compiler)
         for agent in agents
@@ -98,11 +100,18 @@ def _compiler(config: Config, spec: EnvSpec) -> "Compiler":
     start_tensorflow_for(config, spec)
     from tfrl.compiling.compiler import Compiler
 
-    xla = config.run.xla
-    if xla is None:
-        # XLA fuses dense updates well, but its CPU convolutions are much slower than oneDNN's.
-        xla = all(map(config.options.is_dense, spec.groups)) or runtime.has_gpu()
-    return Compiler(config.run.eager, xla)
+    return Compiler(config.run.eager, bool(config.run.xla))
+
+
+def _gains_from_xla(config: Config, model: Any) -> bool:
+    from keras.src.trainers.trainer import model_supports_jit
+
+    if not model_supports_jit(model):
+        return False
+    if runtime.has_gpu():  # There XLA finds SOAP's axes by thousands of small passes.
+        return config.options.optimizer != "soap"
+    # XLA fuses dense updates well, but its CPU convolutions are much slower than oneDNN's.
+    return not model.has_convolutions
 
 
 def _live(config: Config, model: Any, compiler: "Compiler", seed: int | None) -> "LivePolicy":

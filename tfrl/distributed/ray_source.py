@@ -1,5 +1,6 @@
 """Synchronous collection on Ray workers: every rollout comes from the current weights."""
 
+import copy
 import itertools
 import logging
 import traceback
@@ -26,8 +27,10 @@ _DEATHS_IN_A_ROW = 5
 class _RemoteWorker:
     """Lives in a Ray actor. Failures are returned, so that they arrive without Ray's wrapping."""
 
-    def __init__(self, values: dict[str, Any], spec: EnvSpec, keys: tuple[int, ...]) -> None:
-        self._arguments = values, spec, keys
+    def __init__(
+        self, values: dict[str, Any], spec: EnvSpec, keys: tuple[int, ...], calls: list[Any]
+    ) -> None:
+        self._arguments = values, spec, keys, calls
 
     def collect(
         self, request: Request, weights: list[np.ndarray] | None, version: int
@@ -47,9 +50,12 @@ class _RemoteWorker:
 
     @cached_property
     def _worker(self) -> Worker:
-        values, spec, keys = self._arguments
+        values, spec, keys, calls = self._arguments
         config = Config.from_values(values).on_cpu(threads=1)
-        return Worker(config, spec, seeds.generator(config.seed, seeds.Purpose.COLLECTING, *keys))
+        worker = Worker(config, spec, seeds.generator(config.seed, seeds.Purpose.COLLECTING, *keys))
+        for call in calls:  # Those that the worker it replaces had been given.
+            worker.call(*call)
+        return worker
 
 
 def _failure(error: Exception) -> tuple[str, str | None]:
@@ -74,7 +80,10 @@ class RaySource:
         )
         # Every worker ever started, replacements too, gets seeds of its own.
         births = itertools.count()
-        self._spawn = lambda: actor_class.remote(config.to_values(), spec, (step, next(births)))
+        self._calls: list[Any] = []
+        self._spawn = lambda: actor_class.remote(
+            config.to_values(), spec, (step, next(births)), self._calls
+        )
         self._workers = [self._spawn() for _ in range(count)]
         self._watcher = WeightWatcher(model)
         self._weights_reference: Any = None
@@ -101,14 +110,13 @@ class RaySource:
         return {"workers/replaced": self._replaced}
 
     def call(self, method: str, args: Any, keywords: Any) -> list[Any]:
-        try:
-            replies = self._ray.get([x.call.remote(method, args, keywords) for x in self._workers])
-        except self._ray.exceptions.RayError as error:
-            raise RunError(f"A worker died during the call of {method}: {error}") from None
-        for index, reply in enumerate(replies):
-            if isinstance(reply, tuple):
-                _raise_failure(index, *reply)
-        return [result for reply in replies for result in reply]
+        call, results = (method, args, keywords), []
+        for index, reference in enumerate([x.call.remote(*call) for x in self._workers]):
+            while (reply := self._reply(index, reference)) is None:
+                reference = self._workers[index].call.remote(*call)
+            results += reply
+        self._calls.append(copy.deepcopy(call))
+        return results
 
     def close(self, finished: bool) -> None:
         for worker in self._workers:
@@ -123,6 +131,13 @@ class RaySource:
         self._pending[self._workers[index].collect.remote(request, weights, version)] = index
 
     def _receive(self, index: int, reference: Any, request: Request) -> None:
+        if (rollout := self._reply(index, reference)) is None:
+            self._ask(index, request)
+        else:
+            self._rollouts[index] = rollout
+
+    def _reply(self, index: int, reference: Any) -> Any:
+        """None if the worker died. Another has then taken its place."""
         try:
             result = self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
@@ -134,8 +149,8 @@ class RaySource:
             self._ray.kill(self._workers[index])
             self._workers[index], self._versions[index] = self._spawn(), 0
             self._replaced += 1
-            self._ask(index, request)
-            return
-        if not isinstance(result, Rollout):
+            return None
+        if type(result) is tuple:
             _raise_failure(index, *result)
-        self._deaths[index], self._rollouts[index] = 0, result
+        self._deaths[index] = 0
+        return result

@@ -1,5 +1,6 @@
 """The model card and the video that the Hugging Face Hub shows. Uploading is left to `hf`."""
 
+import importlib.metadata
 import json
 import logging
 import re
@@ -53,7 +54,8 @@ class Card(NamedTuple):
         values["tags"] = [*filter(None, [env]), task, f"deep-{task}", "tensorflow"]
         if self.result:
             metric = {"type": "mean_reward", "name": "mean_reward", "value": self._score()}
-            facts = {"task": {"type": task, "name": task}, "dataset": {"name": env, "type": env}}
+            dataset = {"name": env, "type": re.sub(r"[^A-Za-z0-9_.-]", "-", env)}  # The Hub's rule.
+            facts = {"task": {"type": task, "name": task}, "dataset": dataset}
             results = [facts | {"metrics": [metric | {"verified": False}]}]
             values["model-index"] = [{"name": self.description.agent.upper(), "results": results}]
         return "".join(f"{key}: {json.dumps(x)}\n" for key, x in values.items())
@@ -77,7 +79,8 @@ class Card(NamedTuple):
             )
         lines.append(f"It takes {_code(spec.summary())}.")
         if export.suffix == ".keras":
-            return "\n\n".join([*lines, "Open it with `keras.saving.load_model`.\n"])
+            keras = f"Keras {importlib.metadata.version('keras')} or later"
+            return "\n\n".join([*lines, f"Open it with `keras.saving.load_model`, in {keras}.\n"])
         commands = ["hf download USER/NAME --local-dir policy", "tfrl eval policy"]
         commands += ["tfrl serve policy"] * export.is_dir()
         return "\n\n".join([*lines, "\n".join(["```text", *commands, "```\n"])])

@@ -85,6 +85,10 @@ class PolicyModel(Model):
         return {x.name: np.zeros((1, *x.shape), x.dtype) for x in self.spec.observations}
 
     @property
+    def has_convolutions(self) -> bool:
+        return any(len(x.shape) > 2 and "kernel" in x.name for x in self.weights)
+
+    @property
     def outline(self) -> str:
         """Which network was built, and its size."""
         kernels = [x.shape for x in self.trainable_weights if x.name == "kernel"]
@@ -122,7 +126,7 @@ class LivePolicy(SignaturePolicy):
         self.spec = model.spec
         self.noise_size = model.noise_size
         self.rng = rng
-        self._has_convolutions = any(len(x.shape) > 2 for x in model.weights)
+        self._has_convolutions = model.has_convolutions
         self.is_known_slow = self._has_convolutions  # They need TensorFlow, so that is no news.
         self._greedy = self.never_alone(compiler.forward(model.greedy))
         self.sampled = self.never_alone(compiler.forward(model.sample))

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import logging
 import math
 import os
 import platform
@@ -15,9 +16,15 @@ from tfrl.core.errors import InputError
 from tfrl.system.compile_cache import use_compile_cache
 from tfrl.system.quick_import import quick_imports
 
-GPU_ADVICE = "On Linux, tfrl's 'gpu' extra has the libraries: pip install 'tensorflow[and-cuda]'"
+log = logging.getLogger(__name__)
+
+_INSTALL = "On Linux, tfrl's 'gpu' extra has the libraries: pip install 'tensorflow[and-cuda]'"
+_HIDDEN = (
+    "tfrl hid the GPU from this whole process when it first loaded a policy or trained on the CPU. "
+    "To keep it, use TensorFlow yourself before that, or give the first run device='gpu'."
+)
 _CGROUP = Path("/sys/fs/cgroup")
-_started = False
+_started = _hid_gpu = False
 
 
 def cpu_count() -> int:
@@ -76,8 +83,14 @@ def start_tensorflow(
 
             tf.constant(0)
         _started = True
+        if _hid_gpu:
+            log.info("This needs no GPU, so TensorFlow will see none in this process.")
     if device == "gpu" and not has_gpu():
-        raise InputError(f"TensorFlow sees no GPU. Use --device cpu. {GPU_ADVICE}")
+        raise InputError(f"TensorFlow sees no GPU. Use --device cpu. {gpu_advice()}")
+
+
+def gpu_advice() -> str:
+    return _HIDDEN if _hid_gpu else _INSTALL
 
 
 def has_gpu() -> bool:
@@ -87,6 +100,7 @@ def has_gpu() -> bool:
 
 
 def _configure(threads: int, device: str | None, gpu_memory_fraction: float | None) -> None:
+    global _hid_gpu
     import tensorflow as tf
 
     tf.config.threading.set_intra_op_parallelism_threads(threads)
@@ -94,6 +108,7 @@ def _configure(threads: int, device: str | None, gpu_memory_fraction: float | No
     tf.config.threading.set_inter_op_parallelism_threads(max(2, threads))
     if device == "cpu":
         tf.config.set_visible_devices([], "GPU")
+        _hid_gpu = bool(tf.config.list_physical_devices("GPU"))
         return
     for index, gpu in enumerate(tf.config.list_physical_devices("GPU")):
         if gpu_memory_fraction is None:

@@ -11,6 +11,7 @@ from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
 from tfrl.runs.progress import Counters, Finding
 from tfrl.training.budget import Budget
+from tfrl.training.calls import Calls
 from tfrl.training.evaluator import Evaluator
 from tfrl.training.findings import History, diagnose
 
@@ -29,6 +30,7 @@ class RunState:
     counters: Counters
     budget: Budget
     history: History
+    calls: Calls
     is_concluded: bool
     """Whether the run has ended, and its final weights have been evaluated."""
     metrics: dict[str, float] = field(default_factory=dict)
@@ -151,6 +153,7 @@ class Checkpointing(Callback):
     def flush(self) -> None:
         run, options = self.run, self.run.config.run
         parts = run.learner.state() | self.evaluator.state()
+        parts |= {"calls": run.calls} if run.calls else {}
         parts = parts if options.save_replay else checkpoints.without_replay(parts)
         info = run.counters.to_json() | {
             "concluded": run.is_concluded,

@@ -159,7 +159,7 @@ def warn_of_unseen_gpu(config: Config, spec: EnvSpec) -> None:
     """TensorFlow's own word on missing libraries is hidden, with the rest of its start-up."""
     would_gain = config.run.device is None and not config.options.is_dense(spec)
     if would_gain and not runtime.has_gpu() and runtime.gpu_ids():
-        log.warning("This machine has a GPU that TensorFlow cannot see. %s", runtime.GPU_ADVICE)
+        log.warning("This machine has a GPU that TensorFlow cannot see. %s", runtime.gpu_advice())
 
 
 def connect_parts(agent: "Agent", config: Config, goals: Goals | None) -> None:

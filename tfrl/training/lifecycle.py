@@ -97,7 +97,9 @@ class Training:
         """Call a method of every training environment, wherever it lives. Returns their results."""
         if (source := self._entered().source) is None:
             raise InputError("This run has no environments: it has ended, or it learns from logs.")
-        return source.call(method, args, keywords)
+        results = source.call(method, args, keywords)
+        self._entered().run.calls.add(method, args, keywords)
+        return results
 
     def to_the_end(self) -> Progress:
         """Enter, train until the run is done, and leave."""

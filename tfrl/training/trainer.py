@@ -27,6 +27,7 @@ from tfrl.training.callbacks import (
     Logging,
     RunState,
 )
+from tfrl.training.calls import Calls
 from tfrl.training.evaluator import Evaluator
 from tfrl.training.findings import History
 from tfrl.training.game_evaluator import GameEvaluator
@@ -93,7 +94,9 @@ class Trainer:
             check_callers_keep_working(config, learner.policy)
         # Formats 1 and 2 kept no history, so nothing says that such a run was never paid.
         history = History(**info.get("history", {"has_reward": step > 0}))
-        self.run = run = RunState(config, learner, counters, budget, history, is_over)
+        calls = Calls(run_id)
+        calls.set_state(saved.parts.get("calls", {}) if saved else {})
+        self.run = run = RunState(config, learner, counters, budget, history, calls, is_over)
         imitation = [Imitation(run, episodes)] if episodes else []
         if imitation and not saved:
             history.imitation = imitation[0].pretrain()
@@ -101,6 +104,7 @@ class Trainer:
         if collects:
             self.source = source = open_source(config, spec, learner, run_id, step, shards)
             stack.callback(lambda: source.close(self.finished))
+            calls.repeat(source)
 
         self.interrupts = interrupts = stack.enter_context(Interrupts())
         self._directory = directory = existing or RunDirectory.create(path, config, spec, run_id)
