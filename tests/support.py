@@ -120,6 +120,18 @@ def serving(folder, log, *options):
         yield process, wait_for(address)[0]
 
 
+def run_isolated(trials):
+    """Tests whose servers listen on every interface: with only loopback, where this user may."""
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", trials]
+    for options in ("-n", "-rn") if shutil.which("unshare") else ():
+        prefix = ["unshare", options, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        if subprocess.run([*prefix, "true"]).returncode == 0:
+            command = [*prefix, *command]
+            break
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout[-6000:]
+
+
 def program(name):
     """The path of a program that `make test` fetches. In CI, its absence is a failure."""
     path = shutil.which(name) or shutil.which(name, path=ROOT / ".tools/bin")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gymnasium
 import keras
+import numpy as np
 import pytest
 import tensorflow as tf
 from support import flags, small
@@ -100,3 +101,34 @@ def test_a_config_s_slip_is_named(text, said):
     Path("c.toml").write_text(text, encoding="utf-8")
     with pytest.raises(tfrl.InputError, match=said):
         resolve("ppo", "CartPole-v1", {"config": "c.toml"})
+
+
+class Paying(Toy):
+    """Every episode is one step that pays about 1,000."""
+
+    def outcome(self, action):
+        return self.np_random.normal(1000, 30), True, False
+
+
+@pytest.mark.parametrize(
+    ("agent", "output"), [("ppo", "value"), ("dqn", "q_values"), ("iql", "value")]
+)
+def test_a_served_value_is_in_the_units_of_the_rewards(agent, output):
+    options = small(
+        agent,
+        steps=1600,
+        learning_rate=0.02,
+        learning_rate_schedule="linear",
+        eval_every=1600,
+        eval_episodes=1,
+    )
+    options |= {"tau": 0.2} if agent == "iql" else {}
+    with tfrl.Training(agent, Paying, normalize_rewards=True, **options) as training:
+        list(training)
+        seen = [[1.0]]
+        live = training.policy.predict(seen)[output]
+    np.testing.assert_allclose(live, 1000, rtol=0.05)
+    run = training.run_dir
+    sources = [tfrl.load(run, checkpoint=x) for x in ("best", "latest")]
+    for policy in (*sources, *(tfrl.load(tfrl.export(run, x)) for x in ("m", "m.onnx"))):
+        np.testing.assert_allclose(policy.predict(seen)[output], live, rtol=1e-4)

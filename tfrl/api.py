@@ -11,7 +11,7 @@ from tfrl.core.errors import InputError, require
 from tfrl.evaluation import playing
 from tfrl.exporting import entrants, exporter
 from tfrl.exporting.labels import set_labels
-from tfrl.exporting.loading import Choice, load_policy
+from tfrl.exporting.loading import Choice, load_policy, require_loadable
 from tfrl.options import commands
 from tfrl.options.base import validate_only
 from tfrl.runs.progress import Progress
@@ -110,7 +110,7 @@ def estimate(*policies: Any, checkpoint: Choice = None, **options: Any) -> dict[
 
 def label(folder: Location, **labels: int | None) -> dict[str, int]:
     """Point labels at versions of a model, as in `stable=3`; None removes one. Returns them all."""
-    return set_labels(user_path(folder), labels)
+    return set_labels(user_path(folder), labels, require_loadable)
 
 
 def record(

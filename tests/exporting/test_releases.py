@@ -3,12 +3,13 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import small
 
 import tfrl
 from tfrl.config.config import Config
-from tfrl.exporting.saved_model import describe, saved
+from tfrl.exporting.saved_model import describe, example_observations, saved
 from tfrl.exporting.versions import versions_in
 from tfrl.runs.directory import RunDirectory
 from tfrl.training.evaluator import Evaluator
@@ -59,7 +60,7 @@ def test_another_time_limit_replaces_the_live_version_and_can_be_rolled_back(cli
     ("live", "new", "said"),
     [
         (("ppo",), ("dqn",), "logits, value"),
-        (("ppo", "Pendulum-v1"), ("sac",), "lack or change value"),
+        (("ppo", "Pendulum-v1"), ("sac",), "the outputs named value"),
         (("sac",), ("ppo", "Pendulum-v1"), "bare action"),
     ],
 )
@@ -67,6 +68,22 @@ def test_another_shape_of_reply_needs_force(trained, live, new, said):
     tfrl.export(trained(*live).export, "m")
     with pytest.raises(tfrl.InputError, match=said):
         tfrl.export(trained(*new).export, "m")
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "outputs"),
+    [
+        ("ppo", "toy_envs:Cue", {"action", "logits", "value"}),
+        ("sac", "toy_envs:Bandit", {"action"}),
+    ],
+)
+def test_a_policy_from_logs_follows_the_policy_that_wrote_them(trained, agent, env, outputs):
+    tfrl.export(trained(agent, env).export, "m")
+    tfrl.evaluate("m", episodes=300, sample=True, seed=0, log_to="log.csv")
+    run = tfrl.train(logs="log.csv", steps=300, hidden=[16], learning_rate=0.01, seed=0, xla=False)
+    policy = tfrl.load(tfrl.export(run, "m"))
+    seen = example_observations(policy.spec, 1, np.random.default_rng(0))
+    assert (policy.path.name, policy.predict(seen).keys()) == ("2", outputs)
 
 
 def test_a_clearly_worse_policy_needs_force(trained):
@@ -110,7 +127,7 @@ def test_a_rollback_retires_what_came_after_and_goes_ever_further_back(cli, thre
     assert cli("rollback", "m", "--force", "--json").json["copy_of"] == 1
     assert "no sound version" in cli("rollback", "m").err
     shutil.move("m/5", "elsewhere")
-    assert cli("rollback", "m", "--to", 3, "--json").json["version"] == 6
+    assert cli("rollback", "m", "--to", 3, "--wait", 0, "--json").json["version"] == 6
     Path("m/7").mkdir()
     listed = cli("versions", "m", "--json")
     rows = listed.json["versions"][3:]

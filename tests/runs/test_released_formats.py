@@ -44,9 +44,11 @@ def expected_of(name):
 def assert_answers_as_it_did(policy, name):
     inputs, expected, _ = expected_of(name)
     outputs = policy.predict(inputs)
-    assert outputs.keys() == expected.keys()
-    for key, values in outputs.items():
-        np.testing.assert_allclose(values, expected[key], rtol=1e-4, atol=1e-5)
+    # Today a run's values are in the units of its rewards, and IQL's policy has one too.
+    assert outputs.keys() - {"value"} <= expected.keys() <= outputs.keys()
+    for key, values in expected.items():
+        scale = policy.description.unit_of(key)
+        np.testing.assert_allclose(outputs[key] / scale, values, rtol=1e-4, atol=1e-5)
 
 
 def copy_of(name):
@@ -101,6 +103,8 @@ def test_every_array_of_a_checkpoint_comes_back(name):
         old = dict(zip(new, old.values(), strict=True))
     renamed = {"targets": "target_critics", "shaping": "reward_transform"}
     old = {re.sub(r"^\w+", lambda x: renamed.get(x[0], x[0]), k): x for k, x in old.items()}
+    for part, now in (("torso", "critic_torso"), ("head", "value_head")):  # IQL's V.
+        old = {re.sub(rf"\bvalue([/.]){part}", rf"policy\1{now}", k): x for k, x in old.items()}
     # The state of features that were removed. The next test covers batch normalisation.
     changed = ("averaged", "imitation") + ("critic", "target") * name.endswith("batch-norm")
     kept = [{key for key in x if not key.startswith(changed)} for x in (old, new)]
@@ -185,6 +189,36 @@ def test_a_model_folder_keeps_its_labels_history_and_retired_version(cli):
     shutil.copytree(FIXTURES / "format-3/models", "models")
     expected = json.loads((FIXTURES / "format-3/expected/versions.json").read_text())
     assert cli("versions", "models", "--json").json == expected
-    assert cli("rollback", "models/cartpole", "--to", 3).status == 0
+    assert cli("rollback", "models/cartpole", "--to", 3, "--wait", 0).status == 0
     assert sorted(versions_in(Path("models/cartpole"))) == [1, 2, 3, 5]
     assert tfrl.label("models/cartpole") == {"stable": 1, "canary": 2}
+
+
+def test_an_earlier_run_s_values_are_in_the_units_of_its_rewards():
+    run = copy_of("format-3/iql")
+    old, (inputs, *_) = arrays_of(run), expected_of("format-3/iql")
+    policy = tfrl.load(run)
+    x = policy.model.encoder(inputs)["observation"].numpy()
+    x = x @ old["value/torso.hidden.0.kernel"] + old["value/torso.hidden.0.bias"]
+    x = np.maximum((x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5), 0)
+    _, mean, variance = old["reward_transform/return_moments"]
+    expected = (x @ old["value/head.kernel"] + old["value/head.bias"]) * max(
+        variance**0.5, mean / 4
+    )
+    np.testing.assert_allclose(policy.predict(inputs)["value"], expected[:, 0], 1e-4, 1e-4)
+    best = tfrl.load(stored("format-3/ppo-recipe", "runs"), checkpoint="best")
+    assert best.description.value_scale > 3
+
+
+@pytest.mark.parametrize("kind", ["runs", "exports"])
+@pytest.mark.parametrize("name", ["iql", "ppo-own-torso"])
+def test_a_run_or_an_export_seeds_a_new_run(name, kind):
+    tfrl.trust(source := stored(name := f"format-3/{name}", kind))
+    own = {"network": "toy_networks:stored"} if "own" in name else {}
+    with tfrl.Training(
+        "CartPole-v1", init_from=source, steps=1, eval_every=0, xla=False, **own
+    ) as training:
+        inputs, expected, _ = expected_of(name)
+        np.testing.assert_allclose(
+            training.policy.predict(inputs)["logits"], expected["logits"], atol=1e-5
+        )

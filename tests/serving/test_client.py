@@ -159,7 +159,7 @@ def test_an_unreachable_server_is_one_message(cli):
 
 
 def test_playing_pong_needs_only_the_client_s_packages():
-    absent = ["tensorflow", "keras", "rich", "scipy", "psutil", "filelock", "av", "PIL", "pygame"]
+    absent = ["tensorflow", "keras", "rich", "scipy", "psutil", "av", "PIL", "pygame"]
     code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import tfrl.__main__"
     with started(Stub(ROOT / "models/pong/2")) as address:
         command = ["play", "--server", address, "--episodes", "1", "--max-episode-steps", "30"]

@@ -90,7 +90,7 @@ def test_labels_logs_and_history(trained, cli):
     assert [x.rewards.sum() for x in episodes] == played["returns"]
     assert "has no rewards" in cli("train", "--logs", "decisions").err
 
-    assert cli("rollback", "models/cart").status == 0
+    assert cli("rollback", "models/cart", "--wait", 0).status == 0
     assert tfrl.label("models/cart") == {"stable": 2, "canary": 3}
     history = cli("versions", "models", "--json").json["history"]
     stable = [(x["version"], x["until"] is None) for x in history if x["label"] == "stable"]

@@ -88,6 +88,14 @@ def test_rows_columns_versions_and_signatures(server, trained):
     assert json.loads(described["outputs"][0])["agent"] == "ppo"
 
 
+def test_the_client_answers_no_rows_without_sending_them(server):
+    with tfrl.Client(server.address, "cartpole") as client:
+        client._predict, rows = None, np.zeros((0, 4))
+        shapes = {name: x.shape for name, x in client.predict(rows).items()}
+        assert shapes == {"action": (0,), "logits": (0, 2), "value": (0,)}
+        assert client.act(rows, sample=True).dtype == np.int64
+
+
 def test_status_and_metadata(server):
     state = {
         "version": "1",

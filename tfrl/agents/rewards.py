@@ -42,10 +42,15 @@ class RewardTransform:
         """Apart from `rewards`, so that replay is scaled by today's statistics, not by old ones."""
         if not self._options.normalize_rewards:
             return rewards
-        # The mean counts too, or rewards that share a large offset would all be clipped alike.
-        scale = max(np.sqrt(self._moments.variance), abs(self._moments.mean) / 4, 1e-30)
-        scaled = rewards / np.float32(scale)
+        scaled = rewards / np.float32(self.scale)
         return np.clip(scaled, -_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
+
+    @property
+    def scale(self) -> float:
+        """What `scaled` divides by, and so what a served value is multiplied by."""
+        count, mean, variance = self._moments
+        # The mean counts too, or rewards that share a large offset would all be clipped alike.
+        return float(max(np.sqrt(variance), abs(mean) / 4, 1e-30)) if count else 1.0
 
     def get_state(self) -> dict[str, np.ndarray]:
         return {"return_moments": np.array(self._moments)}

@@ -15,6 +15,7 @@ from tfrl.config.recipes import is_recipe
 from tfrl.core.env_spec import score_text
 from tfrl.core.errors import InputError, require
 from tfrl.exporting.labels import set_labels
+from tfrl.exporting.loading import require_loadable
 from tfrl.options import commands
 from tfrl.options.base import validate
 from tfrl.system import runtime
@@ -92,7 +93,9 @@ def run_label(arguments: Arguments) -> Outcome:
     pairs = [pair.partition("=") for pair in arguments.get("labels", [])]
     if not all(equals for _, equals, _ in pairs) or len({x[0] for x in pairs}) < len(pairs):
         raise InputError("Write each label once, as NAME=VERSION: stable=3, or canary=none.")
-    labels = set_labels(user_path(arguments["model"]), {name: x for name, _, x in pairs})
+    labels = set_labels(
+        user_path(arguments["model"]), {name: x for name, _, x in pairs}, require_loadable
+    )
     lines = [f"{name} is version {number}." for name, number in sorted(labels.items())]
     return {"labels": labels}, "\n".join(lines) or "The model has no labels."
 
@@ -153,7 +156,7 @@ def run_rollback(arguments: Arguments) -> Outcome:
     runtime.start_tensorflow()
     from tfrl.exporting.releases import roll_back
 
-    path, source = roll_back(user_path(arguments["folder"]), options.to, options.force)
+    path, source = roll_back(user_path(arguments["folder"]), options)
     result = {"path": str(path), "version": int(path.name), "copy_of": source}
     return result, (
         f"Version {path.name} is a copy of version {source}, and those between are retired. "

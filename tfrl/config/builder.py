@@ -1,10 +1,12 @@
 """From a config to an agent and its collector. This module does not import TensorFlow."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tfrl.agents.registry import agent_class
+from tfrl.agents.rewards import RewardTransform
 from tfrl.config.config import Config
 from tfrl.core.env_spec import EnvSpec, Observations
 from tfrl.envs.batch import EnvBatch
@@ -36,6 +38,10 @@ class Learner(NamedTuple):
     @property
     def everyone(self) -> list["Learner"]:
         return [self, *self.others]
+
+    def value_scales(self) -> dict[str, list[float]]:
+        """For a checkpoint's info, so that loading a policy needs no other part."""
+        return {"value_scales": [each.policy.value_scale() for each in self.everyone]}
 
     def state(self) -> dict[str, Any]:
         states = enumerate(each.agent.state() for each in self.everyone)
@@ -82,6 +88,10 @@ def build_agent(config: Config, spec: EnvSpec) -> Learner:
         Learner(agent, _live(config, agent.policy, compiler, None), rng, compiler)
         for agent in agents
     )
+    for each in (first, *others):
+        for part in each.agent.state().values():
+            if isinstance(part, RewardTransform):
+                each.policy.value_scale = partial(getattr, part, "scale")
     return first._replace(others=tuple(others))
 
 

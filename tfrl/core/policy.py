@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 NEXT_MEMORY = f"next_{MEMORY}"
 LOG_PROB = "log_prob"
+VALUES = {"value", "q_values"}
 NEWEST = -1
 """In place of a version's number."""
 

@@ -3,7 +3,7 @@
 import io
 import logging
 from collections import Counter
-from contextlib import closing, redirect_stdout, suppress
+from contextlib import closing, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from tfrl.exporting.messages import DEFAULT_SIGNATURE
 from tfrl.exporting.portable import METADATA_KEY, SUFFIXES, PortablePolicy, files_in
 from tfrl.exporting.saved_model import example_observations
 from tfrl.exporting.saved_policy import SavedPolicy, full_precision
+from tfrl.exporting.versions import locked
 from tfrl.system import runtime, seeds
 from tfrl.system.files import atomically
 
@@ -37,9 +38,9 @@ def convert(
     source: SavedPolicy, live: SignaturePolicy, kind: str, to: Path, may_play: bool
 ) -> Path:
     """Write `to` if it names a file, and else the next policy-N in that folder."""
-    suffix, target = SUFFIXES[kind], to
-    if to.suffix.lower() != suffix:
-        target = to / f"policy-{max(files_in(to), default=0) + 1}{suffix}"
+    suffix = SUFFIXES[kind]
+    is_file = to.suffix.lower() == suffix
+    target = to if is_file else to / f"policy{suffix}"
     function, specs = lowered(source.saved_model.signatures[DEFAULT_SIGNATURE])
     metadata = {METADATA_KEY: source.description.to_json(), SEAL_KEY: BLANK_SEAL.decode()}
     try:
@@ -57,8 +58,11 @@ def convert(
     if not was_played:
         log.info("The environment is not at hand, so the file was checked on random observations.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    with atomically(target) as staging:
-        staging.write_bytes(content)
+    with nullcontext() if is_file else locked(to):
+        if not is_file:
+            target = target.with_stem(f"policy-{max(files_in(to), default=0) + 1}")
+        with atomically(target) as staging:
+            staging.write_bytes(content)
     return target
 
 
@@ -105,17 +109,18 @@ class _Shadowed(SignaturePolicy):
         expected, got = (each.answer(inputs, False, []) for each in (self._live, self._other))
         self.rows += batch_size(inputs)
         for name, values in expected.items():
-            self.wrong[name] += _differing_rows(values, got.get(name))
+            unit = self._live.description.unit_of(name)
+            self.wrong[name] += _differing_rows(values, got.get(name), unit)
             if values.dtype.kind == "f":
                 self.floats.add(name)
         return expected
 
 
-def _differing_rows(expected: np.ndarray, got: np.ndarray | None) -> int:
+def _differing_rows(expected: np.ndarray, got: np.ndarray | None, unit: float) -> int:
     if got is None or got.shape != expected.shape:
         return len(expected)
     tolerance = 1e-3 if expected.dtype.kind == "f" else 0
-    differs = ~np.isclose(got, expected, tolerance, tolerance)
+    differs = ~np.isclose(got, expected, tolerance, tolerance * unit)
     return int(differs.reshape(len(expected), -1).any(axis=1).sum())
 
 

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from tfrl.core.array_spec import MEMORY
 from tfrl.core.env_spec import EnvConfig, EnvSpec, Observations, batch_size
 from tfrl.core.errors import InputError, check_format
+from tfrl.core.policy import VALUES
 from tfrl.core.serialization import from_json
 from tfrl.exporting.messages import DEFAULT_SIGNATURE
 
@@ -35,6 +36,8 @@ class Description:
     best_is: str = "highest"
     network: dict[str, Any] | None = None
     """The options that its weights were learned with, for --init-from."""
+    value_scale: float = 1.0
+    """What its critic's outputs are multiplied by, to be in the units of the rewards."""
 
     def to_json(self) -> str:
         env = {_STORED_AS.get(name, name): x for name, x in asdict(self.env_config).items()}
@@ -73,6 +76,10 @@ class Description:
         if not after.fits(before) or after.leaf(MEMORY) != before.leaf(MEMORY):
             return f"it has {after.summary()}, not {before.summary()}"
         return None
+
+    def unit_of(self, output: str) -> float:
+        """The size beside which a difference in this output is small or large."""
+        return self.value_scale if output in VALUES else 1.0
 
     def request(
         self, inputs: Observations, sample: bool, rng: np.random.Generator

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from tfrl.config import trust
 from tfrl.core.errors import InputError, RunError, require
 from tfrl.exporting import cards, portable
 from tfrl.exporting.loading import Choice, load_policy
-from tfrl.exporting.versions import add_version, check_export_folder
+from tfrl.exporting.versions import check_export_folder
 from tfrl.options.commands import ExportOptions
 from tfrl.system import runtime
 
@@ -30,25 +31,24 @@ def export(source: Path, to: Path, checkpoint: Choice, options: ExportOptions) -
     policy, description = load_policy(source, None, checkpoint, options.seat)
     if isinstance(policy, portable.PortablePolicy):
         raise InputError(f"{source} cannot be converted again. Export from its run or SavedModel.")
-    from tfrl.exporting import converting, releases, saved_model, saved_policy, scores
+    from tfrl.exporting import admission, converting, releases, saved_model, saved_policy
 
     if kind == "savedmodel":
         check_export_folder(to)
-        if not options.force and (
-            live := releases.replaceable_version(to, policy, description, "add --force")
-        ):
-            scores.require_no_worse(live, policy, description, source)
     with ExitStack() as stack:
         card = stack.enter_context(cards.prepared(source, policy)) if options.card else None
-        is_saved = isinstance(policy, saved_policy.SavedPolicy)
-        saved = (
-            policy.path if is_saved else stack.enter_context(saved_model.saved(policy, description))
-        )
         if kind == "savedmodel":
-            path = add_version(saved, to)
+            contest = (
+                None
+                if options.force
+                else partial(admission.side_by_side, policy, description, source)
+            )
+            path = releases.release(policy, description, to, "add --force", contest)
         else:
-            may_play = _may_play(source, policy)
-            path = converting.convert(saved_policy.SavedPolicy(saved), policy, kind, to, may_play)
+            saved = saved_policy.SavedPolicy(
+                stack.enter_context(saved_model.saved(policy, description))
+            )
+            path = converting.convert(saved, policy, kind, to, _may_play(source, policy))
         if card:
             card.write(home, path)
     if steps := description.env_config.outside_the_model:

@@ -1,6 +1,7 @@
 """From a path to a policy: a run at one of its checkpoints, a SavedModel, or a portable file."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,14 @@ def load_policies(path: Path, seed: int | None, choice: Choice) -> list[Any]:
     return [policy]
 
 
+def require_loadable(version: Path) -> None:
+    """Any SavedModel, as a server would load it."""
+    runtime.start_tensorflow()
+    from tfrl.exporting.saved_policy import SavedModel
+
+    SavedModel(version)
+
+
 def _restore(path: Path, seed: int | None, choice: Choice) -> list[Any]:
     runtime.require_tensorflow()
     from tfrl.config.builder import build_policy, part_name
@@ -72,7 +81,8 @@ def _restore(path: Path, seed: int | None, choice: Choice) -> list[Any]:
     config = run.read_config().on_cpu().for_spec(run.spec)
     trust.check(path, trust.run_choices(path, config.to_values(), ["network"]))
     names = [part_name("policy", group) for group in range(len(run.spec.groups))]
-    checkpoint = checkpoints.chosen(run.checkpoints, choice, names.__contains__)
+    wanted = ("policy", "value")  # Format 3 kept IQL's critic apart.
+    checkpoint = checkpoints.chosen(run.checkpoints, choice, lambda x: x.split("@")[0] in wanted)
     if choice is None and checkpoint.path.name == checkpoints.BEST and not config.run.evaluates:
         log.warning("The run went on without evaluation. For its last weights: --checkpoint latest")
     policies = [
@@ -82,7 +92,27 @@ def _restore(path: Path, seed: int | None, choice: Choice) -> list[Any]:
     checkpoint.restore({name: x.model for name, x in zip(names, policies, strict=True)})
     from tfrl.exporting.saved_model import describe
 
-    for policy in policies:
+    scales = checkpoint.info.get("value_scales") or _former_scales(run, config, checkpoint.step)
+    for policy, scale in zip(policies, scales, strict=True):
+        policy.value_scale = partial(float, scale)
         score, policy.path = checkpoint.info.get("score"), path
         policy.description = describe(policy, config, run.id, checkpoint.step, score)
     return policies
+
+
+def _former_scales(run: Any, config: Any, step: int) -> list[float]:
+    """Up to format 3, only the checkpoints of steps held the statistics of rewards."""
+    from tfrl.agents.rewards import RewardTransform
+    from tfrl.config.builder import part_name
+    from tfrl.runs import checkpoints, migrations
+
+    files = checkpoints.step_files(run.checkpoints) if config.options.normalize_rewards else []
+    kinds = ("reward_transform", migrations.FORMER_NAMES["reward_transform"])
+    read = (checkpoints.read(x, lambda name: name.startswith(kinds)) for x in files)
+    kept = [x for x in read if x and x.parts and (x.step or not step)]
+    transforms = [RewardTransform(config.options) for _ in run.spec.groups]
+    if nearest := min(kept, key=lambda x: abs(x.step - step), default=None):
+        nearest.restore({part_name(kinds[0], n): x for n, x in enumerate(transforms)})
+        if nearest.step != step:
+            log.info("Its values are scaled by the rewards up to step %s.", f"{nearest.step:,}")
+    return [x.scale for x in transforms]

@@ -1,59 +1,64 @@
 """What goes live in a model's folder: the version that is served now, a new one, or an old one."""
 
 import logging
+import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tfrl.core.errors import InputError, RunError
 from tfrl.core.policy import SignaturePolicy
+from tfrl.exporting.admission import Contest, admit, outputs_of
 from tfrl.exporting.description import Description
-from tfrl.exporting.labels import read_labels, set_labels
-from tfrl.exporting.saved_model import example_observations
+from tfrl.exporting.labels import read_labels, seconds_since_labelled, write_labels
+from tfrl.exporting.saved_model import saved
 from tfrl.exporting.saved_policy import SavedPolicy
 from tfrl.exporting.versions import (
     add_version,
     history_of,
+    locked,
     models_in,
     read_ledger,
     retire,
     retired_in,
     versions_in,
+    write_ledger,
 )
+from tfrl.options.commands import RollbackOptions
 
 log = logging.getLogger(__name__)
 
 _LISTED = ("agent", "step", "run", "created", "score", "metric")
 
 
-def live_version(folder: Path) -> SavedPolicy | None:
+def live_version(folder: Path, remedy: str) -> SavedPolicy | None:
     """The newest version that loads, which is the one that a server answers with."""
     for path in reversed(versions_in(folder).values()):
         try:
             return SavedPolicy(path)
         except RunError as error:
             _warn_of(error, path)
+        except InputError as error:
+            raise InputError(f"{error} It is live, so use another folder, or {remedy}.") from None
     return None
 
 
-def replaceable_version(
-    folder: Path, policy: SignaturePolicy, description: Description, remedy: str
-) -> SavedPolicy | None:
-    """The live version, if there is one. Raises if this policy would break its callers."""
-    try:
-        live = live_version(folder)
-    except InputError as error:
-        raise InputError(f"{error} It is live, so use another folder, or {remedy}.") from None
-    if live is None:
-        return None
-    change = description.breaking_change(live.description)
-    if change := change or _signature_change(live, policy, description):
-        raise InputError(
-            f"{live.path} is live, and this policy would break its callers: {change}. Use another "
-            f"folder, or {remedy}."
-        )
-    return live
+def release(
+    policy: SignaturePolicy,
+    description: Description,
+    folder: Path,
+    remedy: str,
+    contest: Contest | None,
+    must_win: bool = False,
+) -> Path:
+    """Add a policy as the newest version, if `admit` agrees. With no contest, it is not asked."""
+    with locked(folder):
+        only_action = False
+        if contest and (live := live_version(folder, remedy)):
+            admit(policy, description, live, remedy, contest, must_win)
+            if only_action := len(outputs_of(live, live)) == 1 < len(outputs_of(policy, live)):
+                log.info("The live version answers with the action alone, so this one does too.")
+        with saved(policy, description, only_action) as export:
+            return add_version(export, folder)
 
 
 def listing(folder: Path) -> list[dict[str, Any]]:
@@ -83,50 +88,62 @@ def timeline(folder: Path) -> list[dict[str, Any]]:
     return [{"model": name} | span for name, home in homes.items() for span in history_of(home)]
 
 
-def roll_back(folder: Path, to: int | None, force: bool) -> tuple[Path, int]:
-    """Retire the versions after an earlier one, and copy that in as the newest.
+def roll_back(folder: Path, options: RollbackOptions) -> tuple[Path, int]:
+    """Copy an earlier version in as the newest, and retire those between.
 
-    Returns the copy's path, and the earlier one's number. Those two are then the newest, so a
-    server keeps the earlier one loaded throughout.
+    Returns the copy's path, and the earlier one's number. No caller of the newest version or of a
+    label is failed by any step, and one that is cut short is finished by the next.
     """
-    if not (versions := versions_in(folder)):
+    if not (seen := versions_in(folder)):
         raise InputError(f"{folder} holds models. Name one: {', '.join(_models(folder))}.")
-    copies, newest = read_ledger(folder)["copies"], max(versions)
+    with locked(folder):
+        versions, ledger = versions_in(folder), read_ledger(folder)
+        if options.to is None and versions != seen:
+            raise InputError(
+                f"Another command has just changed {folder}. See `tfrl versions {folder}`, and "
+                "roll back again if that is still wanted."
+            )
+        unfinished = ledger.get("unfinished")
+        number, earlier = _earlier(folder, unfinished if options.to is None else options.to)
+        if not options.force and (live := live_version(folder, "add --force")):
+            admit(earlier, earlier.description, live, "add --force")
+        source = versions.get(number) or earlier.path.rename(folder / str(number))
+        if not (copy := versions.get(ledger["last"]) if number == unfinished else None):
+            origin = ledger["copies"].get(str(number), number)
+            copy = add_version(source, folder, origin, unfinished=number)
+        later = [x for x in versions if number < x < int(copy.name)]
+        labels = read_labels(folder)
+        if moved := {name: number for name, x in labels.items() if x in later}:
+            log.info("Moved the labels of the later versions to %d: %s.", number, ", ".join(moved))
+        if labels:
+            write_labels(folder, labels | moved)
+        # A server must first have loaded the earlier version, and have read the labels.
+        is_loading = number not in versions or number == unfinished
+        if (
+            later
+            and (wait := options.wait - (0 if is_loading else seconds_since_labelled(folder))) > 0
+        ):
+            log.info("Giving servers %.0f seconds to follow.", wait)
+            time.sleep(wait)
+        for each in later:  # The one that was live goes last, so that no other gets a turn.
+            retire(versions[each])
+        write_ledger(folder, last=int(copy.name), copies=read_ledger(folder)["copies"])
+    return copy, number
+
+
+def _earlier(folder: Path, to: int | None) -> tuple[int, SavedPolicy]:
+    versions, copies = versions_in(folder), read_ledger(folder)["copies"]
     if to is None:
         # Going back twice goes further back, and not to the version that was just left.
-        origin = copies.get(str(newest), newest)
+        origin = copies.get(str(max(versions)), max(versions))
         wanted = {x: versions[x] for x in reversed(versions) if copies.get(str(x), x) < origin}
     else:
         wanted = {x: path for x, path in (retired_in(folder) | versions).items() if x == to}
-    number, earlier = next(((x, y) for x in wanted if (y := _sound(wanted[x]))), (0, None))
-    if earlier is None:
-        which = "before the live one" if to is None else to
-        raise InputError(f"{folder} has no sound version {which}. See `tfrl versions {folder}`.")
-    if not force:
-        replaceable_version(folder, earlier, earlier.description, "add --force")
-    source = versions.get(number) or earlier.path.rename(folder / str(number))
-    if moved := {name: number for name, x in read_labels(folder).items() if x > number}:
-        log.info("Moved the labels of the retired versions to %d: %s.", number, ", ".join(moved))
-        set_labels(folder, moved)
-    for later in (x for x in versions if x > number):  # The live one last: no other gets a turn.
-        retire(versions[later])
-    return add_version(source, folder, copies.get(str(number), number)), number
-
-
-def _signature_change(live: SavedPolicy, policy: SignaturePolicy, new: Description) -> str | None:
-    """What `tfrl.Client` adapts to by itself, and no other caller can."""
-    inputs = example_observations(live.spec, 1, np.random.default_rng(0))
-    before, after = (
-        {name: (x.shape, x.dtype) for name, x in each.answer(inputs, False, []).items()}
-        for each in (live, policy)
-    )
-    if lost := sorted(name for name in before if before[name] != after.get(name)):
-        return f"its replies lack or change {', '.join(lost)}"
-    if len(before) == 1 < len(after):
-        return f"it answers {', '.join(sorted(after))}, where a REST reply is now a bare action"
-    if new.noise_size != (size := live.description.noise_size):
-        return f"its `sample` takes noise of size {new.noise_size}, not {size}"
-    return None
+    for number, path in wanted.items():
+        if policy := _sound(path):
+            return number, policy
+    which = "before the live one" if to is None else to
+    raise InputError(f"{folder} has no sound version {which}. See `tfrl versions {folder}`.")
 
 
 def _models(folder: Path) -> dict[str, dict[int, Path]]:

@@ -17,18 +17,22 @@ from tfrl.core.errors import RunError
 from tfrl.exporting import messages, tensors
 from tfrl.exporting.checksums import write_checksums
 from tfrl.exporting.description import WARMUP_FILE, Description, describe_inputs
-from tfrl.exporting.saved_policy import SavedModel, full_precision
+from tfrl.exporting.saved_policy import SavedModel, SavedPolicy, full_precision
+from tfrl.networks.heads import in_reward_units
 from tfrl.networks.policy import LivePolicy, PolicyModel
 from tfrl.options.base import Tag
 
 
 @contextmanager
-def saved(policy: LivePolicy, description: Description) -> Iterator[Path]:
+def saved(policy: Any, description: Description, only_action: bool = False) -> Iterator[Path]:
     """A checked SavedModel in a temporary folder, whose plain path TensorFlow can write to."""
+    if isinstance(policy, SavedPolicy):
+        yield policy.path
+        return
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "export")
         try:
-            _save(policy.model, description, path)
+            _save(policy.model, description, path, only_action)
         except tf.errors.OpError as error:
             raise RunError(f"Exporting failed: {error.message}.") from None
         write_checksums(path)
@@ -46,10 +50,10 @@ def describe(
     values = config.to_values()
     network = {name: values[name] for name in sorted(config.tagged(Tag.NETWORK))}
     policy_facts = config.agent, step, config.env, policy.spec, policy.noise_size
-    return Description(*policy_facts, *origin, network)
+    return Description(*policy_facts, *origin, network, policy.value_scale())
 
 
-def _save(model: PolicyModel, description: Description, path: Path) -> None:
+def _save(model: PolicyModel, description: Description, path: Path, only_action: bool) -> None:
     spec, text = description.env_spec, description.to_json()
     leaves = {x.name: tf.TensorSpec([None, *x.shape], x.dtype, x.name) for x in spec.observations}
     noise = tf.TensorSpec([None, model.noise_size], tf.float32, "noise")
@@ -57,11 +61,15 @@ def _save(model: PolicyModel, description: Description, path: Path) -> None:
     def trace(function: Any, *specs: Any) -> Any:
         return tf.function(function, autograph=False).get_concrete_function(*specs)
 
+    def greedy(observations: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        outputs = in_reward_units(model.greedy(observations), description.value_scale, tf.where)
+        return {x.name: outputs[x.name] for x in spec.actions} if only_action else outputs
+
     def description_of(dummy: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"description": tf.fill(tf.shape(dummy), text)}
 
     signatures = {
-        messages.DEFAULT_SIGNATURE: trace(model.greedy, leaves),
+        messages.DEFAULT_SIGNATURE: trace(greedy, leaves),
         "sample": trace(model.sample, leaves, noise),
         "describe": trace(description_of, tf.TensorSpec([None], tf.int32, "dummy")),
     }
@@ -106,7 +114,9 @@ def _check(policy: LivePolicy, description: Description, path: Path) -> None:
         signature, inputs = description.request(observations, sample, rng)
         live = policy.sampled(observations, inputs["noise"]) if sample else policy.predict(inputs)
         for name, values in saved.run(signature, inputs).items():
-            if values.shape[:1] != (size,) or not np.allclose(values, live[name], 1e-3, 1e-4):
+            if values.shape[:1] != (size,) or not np.allclose(
+                values, live[name], 1e-3, 1e-4 * description.unit_of(name)
+            ):
                 raise RunError(
                     f"The export's `{name}` differs from the live policy's, so it was not "
                     "published. A custom network must be deterministic, and its weights finite."

@@ -1,25 +1,26 @@
 """A model's folder of numbered versions, as TF-Serving reads it."""
 
-import errno
 import json
 import logging
 import os
 import re
 import shutil
-import tempfile
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from tfrl.core.errors import InputError, check_format
 from tfrl.exporting.checksums import checksums
-from tfrl.system.files import STAGING_PREFIX, flush_to_disk, write_text
+from tfrl.system.files import STAGING_PREFIX, atomically, remove, write_text
 
 log = logging.getLogger(__name__)
 
-LEDGER, HISTORY = ".versions.json", ".history.jsonl"
+LEDGER, HISTORY, LOCK = ".versions.json", ".history.jsonl", ".versions.lock"
 
 
 def versions_in(folder: Path) -> dict[int, Path]:
@@ -67,28 +68,38 @@ def check_export_folder(folder: Path) -> None:
         )
 
 
-def add_version(source: Path, folder: Path, copy_of: int | None = None) -> Path:
-    """Copy an export in under a number that the folder has never used, whole or not at all."""
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Become the folder's only writer. The system releases the lock if this process is killed."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as holder:
-        # A child of the private folder, so that a container's user can read it.
-        staging = Path(holder, "export")
+    lock = filelock.FileLock(folder / LOCK)
+    try:
+        lock.acquire(timeout=1)
+    except filelock.Timeout:
+        log.info("Waiting for another command that is changing %s.", folder)
+        lock.acquire()
+    try:
+        for leftover in folder.glob(f"{STAGING_PREFIX}*"):
+            remove(leftover)
+        yield
+    finally:
+        lock.release()
+
+
+def add_version(source: Path, folder: Path, copy_of: int | None = None, **notes: int) -> Path:
+    """In a `locked` folder: copy an export in under an unused number, whole or not at all."""
+    ledger = read_ledger(folder)
+    number = max([ledger["last"], *versions_in(folder), *retired_in(folder)]) + 1
+    copies = ledger["copies"] | ({} if copy_of is None else {str(number): copy_of})
+    with atomically(path := folder / str(number)) as staging:
         shutil.copytree(source, staging, copy_function=shutil.copyfile)
-        flush_to_disk(staging)
-        while True:
-            ledger = read_ledger(folder)
-            number = max([ledger["last"], *versions_in(folder), *retired_in(folder)]) + 1
-            copies = ledger["copies"] | ({} if copy_of is None else {str(number): copy_of})
-            write_text(folder / LEDGER, json.dumps({"format": 1, "last": number, "copies": copies}))
-            try:
-                path = staging.rename(folder / str(number))
-                break
-            except OSError as error:
-                # Another export took this number first.
-                if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
-                    raise
+        write_ledger(folder, last=number, copies=copies, **notes)
     note_event(folder, number, copy_of=copy_of)
     return path
+
+
+def write_ledger(folder: Path, **facts: Any) -> None:
+    write_text(folder / LEDGER, json.dumps({"format": 1, **facts}))
 
 
 def note_event(folder: Path, version: int | None, **facts: Any) -> None:
@@ -132,12 +143,13 @@ def history_of(folder: Path) -> list[dict[str, Any]]:
 
 
 def read_ledger(folder: Path) -> dict[str, Any]:
-    """The `last` number given out, and which versions are `copies` of earlier ones."""
+    """The `last` number given out, which versions are `copies`, and an `unfinished` rollback."""
     try:
         ledger = json.loads((folder / LEDGER).read_bytes())
         check_format(ledger["format"], 1, str(folder / LEDGER))
         copies = {number: int(x) for number, x in dict(ledger["copies"]).items()}
-        return {"last": int(ledger["last"]), "copies": copies}
+        numbers = {name: int(ledger[name]) for name in {"last", *ledger.keys() & {"unfinished"}}}
+        return numbers | {"copies": copies}
     except FileNotFoundError:
         pass
     except InputError:

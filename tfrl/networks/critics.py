@@ -1,4 +1,4 @@
-"""Networks that score a state, or an action in it."""
+"""Networks that score an action in a state."""
 
 from typing import Any
 
@@ -35,19 +35,3 @@ class Critics(Model):
         """One estimate [B] from each critic."""
         pairs = zip(self.torsos, self.heads, strict=True)
         return [tf.squeeze(head(torso(inputs, actions)), 1) for torso, head in pairs]
-
-
-class Value(Model):
-    """V(s), [B], for what the policy's `encoder` gives."""
-
-    def __init__(self, policy: PolicyModel, options: AgentOptions) -> None:
-        super().__init__(policy.spec, options)
-        self.torso, self.head = Torso(policy.spec, options), dense(options, 1)
-        self(policy.encoder(policy.blank_observations()))
-
-    @classmethod
-    def rebuild(cls, spec: EnvSpec, options: AgentOptions, **settings: Any) -> "Value":
-        return cls(PolicyModel(spec, options), options)
-
-    def call(self, inputs: Tensors) -> tf.Tensor:
-        return tf.squeeze(self.head(self.torso(inputs)), 1)

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl.core.array_spec import ArraySpec
-from tfrl.core.policy import LOG_PROB
+from tfrl.core.policy import LOG_PROB, VALUES
 from tfrl.networks import distributions
 
 _IMPOSSIBLE = -1e30
@@ -50,6 +50,16 @@ def largest(scores: tf.Tensor) -> tf.Tensor:
 
 def only_legal(scores: tf.Tensor, legal: tf.Tensor) -> tf.Tensor:
     return tf.where(legal, scores, _IMPOSSIBLE)
+
+
+def in_reward_units(outputs: dict[str, Any], scale: float, where: Any = np.where) -> dict[str, Any]:
+    """Critics learn from rewards divided by `scale`. An illegal action's score stays as it is."""
+    names = outputs.keys() & VALUES if scale != 1 else ()
+    return outputs | {
+        name: outputs[name]
+        * where(outputs[name] > _IMPOSSIBLE / 2, np.float32(scale), np.float32(1))
+        for name in names
+    }
 
 
 def with_log_prob(outputs: dict[str, tf.Tensor], log_prob: Any) -> dict[str, tf.Tensor]:

@@ -16,6 +16,7 @@ from tfrl.core.errors import InputError
 from tfrl.core.policy import SignaturePolicy
 from tfrl.experience.rollout import Request
 from tfrl.networks.encoder import Encoder
+from tfrl.networks.heads import in_reward_units
 from tfrl.networks.model import Model
 from tfrl.options.agent import AgentOptions
 
@@ -126,6 +127,7 @@ class LivePolicy(SignaturePolicy):
         self.spec = model.spec
         self.noise_size = model.noise_size
         self.rng = rng
+        self.value_scale: Callable[[], float] = lambda: 1.0
         self._has_convolutions = model.has_convolutions
         self.is_known_slow = self._has_convolutions  # They need TensorFlow, so that is no news.
         self._greedy = self.never_alone(compiler.forward(model.greedy))
@@ -138,7 +140,7 @@ class LivePolicy(SignaturePolicy):
             noise = self.rng.random((batch_size(inputs), self.noise_size), np.float32)
             outputs = self.sampled(inputs, noise)
         else:
-            outputs = self._greedy(inputs)
+            outputs = in_reward_units(self._greedy(inputs), self.value_scale())
         return outputs
 
     def never_alone(self, call: Callable[..., Any]) -> Callable[..., Any]:

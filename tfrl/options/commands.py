@@ -174,6 +174,10 @@ class RollbackOptions(Options):
 
     to: Count | None = option(None, "The version to go back to. By default, the one before.")
     force: bool = option(False, "Go back even if it breaks callers.")
+    wait: Annotated[float, Field(ge=0, le=3600)] = option(
+        12.0,
+        "Seconds that servers get to load a version and follow its labels, where that is needed.",
+    )
 
 
 class DemoOptions(Options):

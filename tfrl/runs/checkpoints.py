@@ -17,7 +17,7 @@ from tfrl.runs import migrations
 from tfrl.runs.variable_names import named_variables
 from tfrl.system.files import atomically
 
-CHECKPOINT_FORMAT = 3
+CHECKPOINT_FORMAT = 4
 BEST = "best.npz"
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,9 @@ class Checkpoint:
         return int(self.info["step"])
 
     def restore(self, parts: Mapping[str, Any]) -> None:
-        is_old = self.info["format"] < CHECKPOINT_FORMAT
+        is_old = self.info["format"] < 3
+        if self.info["format"] == 3:
+            migrations.critic_into_policy(self.parts, parts)
         afresh = migrations.without_batch_norm(self.parts) if is_old else set()
         for name in [x for x in parts if x not in afresh]:
             part, former = parts[name], migrations.FORMER_NAMES.get(name, name)

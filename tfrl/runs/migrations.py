@@ -1,6 +1,8 @@
 """Bringing the arrays of an older checkpoint up to date."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +40,25 @@ def without_batch_norm(parts: dict[str, Arrays]) -> set[str]:
         return set()
     parts["target_critics"] = critics
     return {"critic_optimizer"}
+
+
+def critic_into_policy(saved: dict[str, Arrays], parts: Mapping[str, Any]) -> None:
+    """Format 3 kept IQL's V as a part of its own, `value`, which no export held."""
+    for name in [x for x in saved if x.partition("@")[0] == "value" and x not in parts]:
+        policy, optimizer = (name.replace("value", x) for x in ("policy", "value_optimizer"))
+        if getattr(parts.get(policy), "value_head", None) is None:
+            continue
+        first = len(saved[policy])
+        for key, values in saved.pop(name).items():
+            saved[policy][str(first + int(key)) if key.isdigit() else _in_policy(key)] = values
+        saved[optimizer] = {
+            f"{policy}.{_in_policy(key.partition('.')[2])}" if "." in key else key: x
+            for key, x in saved.get(optimizer, {}).items()
+        }
+
+
+def _in_policy(key: str) -> str:
+    return f"critic_{key}" if key.startswith("torso") else f"value_{key}"
 
 
 def _is_variance(key: str, values: np.ndarray) -> bool:

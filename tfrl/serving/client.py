@@ -11,7 +11,7 @@ import grpc
 import numpy as np
 from grpc import StatusCode
 
-from tfrl.core.env_spec import Observations
+from tfrl.core.env_spec import Observations, batch_size
 from tfrl.core.errors import InputError, RunError
 from tfrl.core.policy import NEWEST, SignaturePolicy, VersionGone
 from tfrl.exporting import messages, tensors
@@ -28,6 +28,8 @@ _PASSING = (
     StatusCode.CANCELLED,
     StatusCode.NOT_FOUND,
 )
+# The second: TF-Serving put this request in a batch with another caller's wrong one.
+_PASSING_CAUSES = (messages.UNKNOWN_LABEL, "from different tasks have different shapes")
 
 
 class Client(SignaturePolicy):
@@ -83,6 +85,8 @@ class Client(SignaturePolicy):
         self, version: int, inputs: Observations, sample: bool, wanted: list[str]
     ) -> tuple[Observations, int]:
         """The answer of the newest version, or of one that has answered before."""
+        if not batch_size(inputs):  # With batching, each such request costs TF-Serving a thread.
+            return self._persistently(lambda: self._no_rows(sample)), self.version
         return self._persistently(lambda: self._ask(version, inputs, sample, wanted))
 
     def latency_ms(self) -> dict[str, float]:
@@ -130,6 +134,26 @@ class Client(SignaturePolicy):
         self.version = answered
         return outputs, answered
 
+    def _no_rows(self, sample: bool) -> Observations:
+        request = messages.GetModelMetadataRequest(metadata_field=["signature_def"])
+        self._choose(request.model_spec, NEWEST)
+        service, reply = messages.PREDICTION_SERVICE, messages.GetModelMetadataResponse
+        found = self._stub(service, "GetModelMetadata", reply)(request, timeout=self._timeout)
+        signatures = messages.SignatureDefMap.FromString(found.metadata["signature_def"].value)
+        signature = signatures.signature_def["sample" if sample else messages.DEFAULT_SIGNATURE]
+        outputs = {}
+        for name, x in signature.outputs.items():
+            shape = {"dim": [{"size": 0}, *x.tensor_shape.dim[1:]]}
+            outputs[name] = tensors.decode(messages.TensorProto(dtype=x.dtype, tensor_shape=shape))
+        return outputs
+
+    def _choose(self, model_spec: Any, version: int) -> None:
+        model_spec.name = self._model
+        if (number := self._pinned if version == NEWEST else version) is not None:
+            model_spec.version.value = number
+        elif self._label:
+            model_spec.version_label = self._label
+
     def _follow(self, version: int) -> bool:
         """Move to this version, and say whether it is another."""
         (new, version), old = self._describe(version), self.description
@@ -159,11 +183,8 @@ class Client(SignaturePolicy):
         self, version: int, signature: str, inputs: dict[str, np.ndarray], wanted: list[str]
     ) -> tuple[dict[str, np.ndarray], int]:
         request = messages.PredictRequest(output_filter=wanted)
-        request.model_spec.name, request.model_spec.signature_name = self._model, signature
-        if (number := self._pinned if version == NEWEST else version) is not None:
-            request.model_spec.version.value = number
-        elif self._label:
-            request.model_spec.version_label = self._label
+        self._choose(request.model_spec, version)
+        request.model_spec.signature_name = signature
         for name, values in inputs.items():
             tensors.encode(values, request.inputs[name])
         response = self._predict(request, timeout=self._timeout)
@@ -180,8 +201,8 @@ class Client(SignaturePolicy):
                 return attempt()
             except grpc.RpcError as error:
                 is_too_large = "larger than max" in str(error.details())
-                is_unlabelled = messages.UNKNOWN_LABEL in str(error.details())
-                may_pass = (error.code() in _PASSING or is_unlabelled) and not is_too_large
+                may_pass = error.code() in _PASSING and not is_too_large
+                may_pass |= any(x in str(error.details()) for x in _PASSING_CAUSES)
                 if error.code() == StatusCode.DEADLINE_EXCEEDED:
                     # gRPC does not notice a connection that dies silently, as behind a NAT.
                     self._connect()

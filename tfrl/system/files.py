@@ -21,10 +21,14 @@ def atomically(target: Path) -> Iterator[Path]:
         flush_to_disk(staging)
         _replace(staging, target)
     finally:
-        if staging.is_dir():
-            shutil.rmtree(staging, ignore_errors=True)
-        elif staging.exists():
-            staging.unlink()
+        remove(staging)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    elif path.exists():
+        path.unlink()
 
 
 def _replace(source: Path, target: Path) -> None:

@@ -160,5 +160,6 @@ class Checkpointing(Callback):
             "seconds": run.budget.seconds,
             "random_state": run.learner.rng.bit_generator.state,
             "history": vars(run.history),
+            **run.learner.value_scales(),
         }
         checkpoints.save(self.directory.checkpoints, parts, info, options.keep_checkpoints)

@@ -123,7 +123,7 @@ class Evaluator:
 
     def _keep(self, step: int, score: float) -> None:
         self.best_score = score
-        info = {"step": step, "score": score}
+        info = {"step": step, "score": score, **self._learner.value_scales()}
         if self._publisher:
             self._publisher.offer(step, score, self._score_of)
             info |= self._publisher.record()

@@ -1,7 +1,6 @@
 """--publish-to: shipping each new best policy that beats the live one, and pruning its own."""
 
 import logging
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 from tfrl.config.config import Config
 from tfrl.core.policy import Policy
 from tfrl.exporting.checksums import checksums
-from tfrl.exporting.description import Description
-from tfrl.exporting.labels import read_labels
-from tfrl.exporting.versions import add_version, versions_in
+from tfrl.exporting.labels import read_labels, seconds_since_labelled
+from tfrl.exporting.versions import locked
+from tfrl.options.commands import RollbackOptions
 from tfrl.runs.directory import RunDirectory
+from tfrl.system.files import STAGING_PREFIX, remove
 
 if TYPE_CHECKING:
     from tfrl.networks.policy import LivePolicy
@@ -22,11 +22,11 @@ log = logging.getLogger(__name__)
 
 
 def check_callers_keep_working(config: Config, policy: "LivePolicy") -> None:
-    from tfrl.exporting import releases, saved_model  # They import TensorFlow, now configured.
+    from tfrl.exporting import admission, releases, saved_model  # They import TensorFlow.
 
-    description = saved_model.describe(policy, config, "", 0, None)
     remedy = "replace it with `tfrl export --force` first"
-    releases.replaceable_version(Path(str(config.run.publish_to)), policy, description, remedy)
+    if live := releases.live_version(Path(str(config.run.publish_to)), remedy):
+        admission.admit(policy, saved_model.describe(policy, config, "", 0, None), live, remedy)
 
 
 class Publisher:
@@ -39,51 +39,43 @@ class Publisher:
         self._home = str(run.path.resolve())
         is_mine = recorded.get("published_by") == self._home
         self._published: dict[str, Any] = recorded["published"] if is_mine else {}
-        self._rival: tuple[Any, float] = (None, 0)
+        self._rival: tuple[Any, float | None] = (None, None)
 
     def record(self) -> dict[str, Any]:
         """For the best checkpoint: each version that this run shipped, with its checksums."""
         return {"published_by": self._home, "published": self._published}
 
     def offer(self, step: int, score: float, score_of: Callable[[Policy], float | None]) -> None:
-        from tfrl.exporting import saved_model
+        from tfrl.exporting import admission, releases, saved_model
+
+        def contest(live: Any) -> admission.Scores:
+            """Another's policy is played on this run's seeds, since its score is from others."""
+            if self._rival[0] != (stamp := (live.path, live.path.stat().st_mtime_ns)):
+                is_mine = self._is_mine(live.path)
+                self._rival = stamp, live.description.score if is_mine else score_of(live)
+            return [score], [] if self._rival[1] is None else [self._rival[1]]
 
         description = saved_model.describe(self._policy, self._config, self._run.id, step, score)
-        if not self._beats_the_live_version(description, score, score_of):
+        remedy = "stop what else exports there"
+        try:
+            path = releases.release(self._policy, description, self._folder, remedy, contest, True)
+        except admission.Outscored as reason:
+            log.info("Not published. %s", reason)
             return
-        with saved_model.saved(self._policy, description) as export:
-            path = add_version(export, self._folder)
         log.info("Published the policy of step %s as %s.", f"{step:,}", path)
-        self._published[str(path)], self._rival = checksums(path), (_stamp(path), score)
+        self._published[str(path)] = checksums(path)
+        with locked(self._folder):
+            self._prune()
+
+    def _prune(self) -> None:
+        if seconds_since_labelled(self._folder) < RollbackOptions().wait:
+            return
         for old in list(self._published)[: -self._config.run.keep_versions]:
             if Path(old).name in map(str, read_labels(self._folder).values()):
                 continue
-            if self._is_mine(Path(old)):
-                shutil.rmtree(old, ignore_errors=True)
+            if self._is_mine(Path(old)):  # In one step, so that a kill leaves no half of it.
+                remove(Path(old).rename(self._folder / f"{STAGING_PREFIX}pruned"))
             del self._published[old]
-
-    def _beats_the_live_version(
-        self, new: Description, score: float, score_of: Callable[[Policy], float | None]
-    ) -> bool:
-        """Another's policy is played on this run's seeds, since its own score is from others."""
-        from tfrl.exporting import releases
-
-        newest = list(versions_in(self._folder).values())[-1:]
-        if not newest:
-            return True
-        if self._rival[0] != (stamp := _stamp(newest[0])):
-            remedy = "stop what else exports there"
-            live = releases.replaceable_version(self._folder, self._policy, new, remedy)
-            if live is None:
-                return True
-            found = live.description.score if self._is_mine(live.path) else score_of(live)
-            if found is None:
-                return False
-            self._rival = stamp, found
-        rival = self._rival[1]
-        if not (wins := self._config.run.is_better(score, rival)):
-            log.info("Not published: %.4g does not beat the live version's %.4g.", score, rival)
-        return wins
 
     def _is_mine(self, version: Path) -> bool:
         with suppress(OSError):
@@ -91,7 +83,3 @@ class Publisher:
                 str(version)
             ) == checksums(version)
         return False
-
-
-def _stamp(version: Path) -> tuple[Path, int]:
-    return version, version.stat().st_mtime_ns

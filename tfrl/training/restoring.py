@@ -100,7 +100,11 @@ def load_state(
                     f"The weights of {other.path} were learned with {flag(name)} {theirs[name]}, "
                     "and mean nothing without it. Use the same."
                 )
-        wanted = {*networks, *FORMER_NAMES.values()}
+        wanted = {
+            *networks,
+            *FORMER_NAMES.values(),
+            *(x.replace("policy", "value") for x in networks),
+        }
         checkpoints.chosen(other.checkpoints, None, wanted.__contains__).restore(networks)
 
 
@@ -109,6 +113,8 @@ def _start_from_export(learner: Learner, export: Path) -> None:
     from tfrl.agents.protocol import OffPolicyAgent
     from tfrl.exporting.saved_model import example_observations
     from tfrl.exporting.saved_policy import SavedPolicy
+    from tfrl.networks.actor_critic import ActorCritic
+    from tfrl.networks.heads import in_reward_units
 
     saved = SavedPolicy(export)
     own = next((x for x in learner.everyone if saved.spec.fits(x.policy.spec)), None)
@@ -118,12 +124,17 @@ def _start_from_export(learner: Learner, export: Path) -> None:
             f"{learner.policy.spec.summary()}. Use the same environment and --frames."
         )
     variables, weights = own.policy.model.variables, saved.saved_model.weights()
+    if len(weights) < len(variables) and isinstance(own.policy.model, ActorCritic):
+        critic = (own.policy.model.critic_torso, own.policy.model.value_head)
+        lacking = {id(x) for layer in critic if layer is not None for x in layer.variables}
+        variables = [x for x in variables if id(x) not in lacking]
     if is_same := [tuple(x.shape) for x in variables] == [x.shape for x in weights]:
         for variable, values in zip(variables, weights, strict=True):
             variable.assign(values)
         # An option such as the activation shows in no weight's shape.
         seen = example_observations(saved.spec, 16, np.random.default_rng(0))
-        ours, theirs = own.policy.predict(seen), saved.predict(seen)
+        ours = own.policy.predict(seen)
+        theirs = in_reward_units(saved.predict(seen), 1 / saved.description.value_scale)
         is_same = all(k in ours and np.allclose(ours[k], x, 1e-2, 1e-3) for k, x in theirs.items())
     if not is_same:
         raise InputError(

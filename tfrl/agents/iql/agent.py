@@ -16,7 +16,7 @@ from tfrl.core.env_spec import EnvSpec
 from tfrl.experience.replay import Transitions
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.networks.actor_critic import ActorCritic
-from tfrl.networks.critics import Critics, Value
+from tfrl.networks.critics import Critics
 from tfrl.networks.optimizer import Optimizer, move_towards
 
 _MAX_WEIGHT = 100.0
@@ -32,11 +32,12 @@ class Agent:
             Critics(policy, options, width=policy.actions.width) for _ in range(2)
         )
         self.sync_targets()
-        self.value = Value(policy, options)
-        trained: dict[str, Any] = {"actor": policy, "critic": self.critics, "value": self.value}
-        self.optimizers = {
-            name: Optimizer(options, model.trainable_variables) for name, model in trained.items()
+        trained = {
+            "actor": policy.actor_variables(),
+            "critic": self.critics.trainable_variables,
+            "value": policy.critic_variables(),
         }
+        self.optimizers = {name: Optimizer(options, x) for name, x in trained.items()}
         self.schedules = Schedules(options)
         self._tau, self._expectile, self._greediness = map(
             number, (options.tau, options.expectile, options.greediness)
@@ -48,7 +49,7 @@ class Agent:
 
     @staticmethod
     def make_policy(spec: EnvSpec, options: Options) -> ActorCritic:
-        return ActorCritic(spec, options, initial_log_std=-0.5)
+        return ActorCritic(spec, options, "separate", initial_log_std=-0.5)
 
     def request(self, step: int, total_steps: int) -> Request:
         self.schedules.advance(step, total_steps)
@@ -66,11 +67,11 @@ class Agent:
         actions = self.policy.actions.features(batch.actions)
         q, targets = tf.minimum(*self.target_critics(inputs, actions)), self.targets(batch)
         with tf.GradientTape(persistent=True) as tape:
-            values = self.value(inputs)
+            parameters, values = self.policy(batch.observations)
             each = {
                 "value": tf.reduce_mean(losses.expectile_error(values, q, self._expectile)),
                 "critic": self.critic_loss(inputs, actions, targets),
-                "actor": self.actor_loss(batch, q - values),
+                "actor": self.actor_loss(parameters, batch.actions, q - values),
             }
         gradients = {name: x.gradients(tape, each[name]) for name, x in self.optimizers.items()}
         norms = {name: x.apply(gradients[name]) for name, x in self.optimizers.items()}
@@ -87,7 +88,7 @@ class Agent:
 
     def targets(self, batch: Transitions) -> tf.Tensor:
         """r + gamma * V(s'). V is an upper expectile of Q over the logged actions, equation 5."""
-        next_values = self.value(self.policy.encoder(batch.next_observations))
+        next_values = self.policy(batch.next_observations)[1]
         return losses.bootstrapped(batch.rewards, batch.discounts, next_values)
 
     def critic_loss(self, inputs: Tensors, actions: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
@@ -95,12 +96,14 @@ class Agent:
         estimates = self.critics(inputs, actions)
         return sum(tf.reduce_mean(losses.squared_error(q, targets)) for q in estimates)
 
-    def actor_loss(self, batch: Transitions, advantages: tf.Tensor) -> tf.Tensor:
+    def actor_loss(
+        self, parameters: tf.Tensor, actions: tf.Tensor, advantages: tf.Tensor
+    ) -> tf.Tensor:
         """-exp(beta * A) * log pi(a | s), equation 7. A is scaled, so that beta has no unit."""
         scaled = advantages / (tf.reduce_mean(tf.abs(advantages)) + 1e-8)
         weights = tf.exp(tf.minimum(self._greediness * scaled, math.log(_MAX_WEIGHT)))
-        distribution = self.policy.distribution(self.policy(batch.observations)[0])
-        log_probs = tf.maximum(distribution.log_prob(batch.actions), -1e4)  # If it was illegal.
+        distribution = self.policy.distribution(parameters)
+        log_probs = tf.maximum(distribution.log_prob(actions), -1e4)  # If it was illegal.
         return -tf.reduce_sum(tf.stop_gradient(weights / tf.reduce_sum(weights)) * log_probs)
 
     def sync_targets(self, tau: Any = 1) -> None:
@@ -111,7 +114,6 @@ class Agent:
             "policy": self.policy,
             "critics": self.critics,
             "target_critics": self.target_critics,
-            "value": self.value,
             **{f"{name}_optimizer": each for name, each in self.optimizers.items()},
             **self.replay.state(),
         }
