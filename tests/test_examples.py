@@ -8,6 +8,7 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
 from support import ROOT, small
 
@@ -34,6 +35,13 @@ def test_an_own_environment_resumes_and_its_export_acts_as_the_run_does(capsys):
     names, printed = run_example("own_environment", capsys)
     assert names["run"].steps == 8192
     assert printed[-1] == str(tfrl.load(names["run"]).act({"agent": [[0, 0]], "goal": [[0, 3]]}))
+
+
+def test_a_frozen_encoder_is_served_as_it_was_trained_and_its_policy_learns(capsys):
+    names, printed = run_example("pretrained_encoder", capsys)
+    assert float(printed[-1]) > 0.8
+    kept = tfrl.load(names["run"]).model.torso.custom.get_weights()
+    assert all(map(np.array_equal, kept, names["encoder"].get_weights()))
 
 
 def test_stopping_early(capsys):

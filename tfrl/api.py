@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfrl.config import trust as trusted
+from tfrl.config.network_files import choices_of, files_in
 from tfrl.core.errors import InputError, require
 from tfrl.evaluation import playing
 from tfrl.exporting import entrants, exporter
 from tfrl.exporting.labels import set_labels
 from tfrl.exporting.loading import Choice, load_policy, require_loadable
 from tfrl.options import commands
+from tfrl.options.agent import is_keras_file
 from tfrl.options.base import validate_only
 from tfrl.runs.progress import Progress
 from tfrl.system import imports, runtime
@@ -146,6 +148,9 @@ def trust(path: Location) -> list[str]:
         from tfrl.runs.directory import RunDirectory
 
         choices = trusted.run_choices(source, RunDirectory(source).read_values())
+        choices += [choice for file in files_in(source) for choice in choices_of(file)]
+    elif is_keras_file(source.name):
+        choices = choices_of(source)
     else:
         choices = trusted.env_choices(load_policy(source, None, None)[1].env_config)
     trusted.approve(choices)

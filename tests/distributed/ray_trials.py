@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import toy_networks
 from support import TFRL, arrays_of, env_for, flags, points_of, running, small, wait_for
 
 import tfrl
@@ -70,6 +71,11 @@ def test_a_replaced_worker_has_had_the_earlier_calls(ray, next_step):
         if next_step == "a rollout":
             assert next(iter(training)).metrics["workers/replaced"] == 1
         assert training.call("__getattribute__", "stage") == [3] * 4
+
+
+def test_workers_act_with_a_model_that_was_given_as_an_instance(ray):
+    options = small("reinforce", steps=200, workers=1, network=toy_networks.stored())
+    assert tfrl.train("reinforce", "CartPole-v1", **options).metrics["policy/kl"] < 1e-9
 
 
 def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_no_child():

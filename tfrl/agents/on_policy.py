@@ -15,6 +15,7 @@ from tfrl.compiling.loops import Metrics, Tensors
 from tfrl.core.array_spec import MEMORY
 from tfrl.core.env_spec import EnvSpec, Observations, batch_size
 from tfrl.experience.rollout import Rollout
+from tfrl.networks import penalties
 from tfrl.networks.actor_critic import ActorCritic
 from tfrl.networks.memory import FOLLOWS
 from tfrl.networks.optimizer import Optimizer
@@ -174,8 +175,7 @@ class ChunkedUpdate:
         with tf.GradientTape() as tape:
             losses, metrics = self._loss(chunk, schedule)
             loss = tf.reduce_sum(losses * weights)
-        zero = tf.UnconnectedGradients.ZERO
-        gradients = tape.gradient(loss, self._trained, unconnected_gradients=zero)
+        gradients = penalties.gradients(tape, loss, self._trained, share=tf.reduce_sum(weights))
         for total, gradient in zip(self._sums, gradients, strict=True):
             total.assign_add(gradient)
         return {name: tf.reduce_sum(values * weights) for name, values in metrics.items()}

@@ -127,7 +127,7 @@ def _gains_from_xla(config: Config, model: Any) -> bool:
 def _live(config: Config, model: Any, compiler: "Compiler", seed: int | None) -> "LivePolicy":
     from tfrl.networks.policy import LivePolicy
 
-    if ":" in config.agent + config.options.network:
+    if ":" in config.agent or config.options.has_own_network:
         model.require_known_variables()
     return LivePolicy(model, compiler, np.random.default_rng(seed))
 

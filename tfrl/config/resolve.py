@@ -9,20 +9,28 @@ from typing import Any
 
 from tfrl.agents.registry import canonical_agent, is_agent, options_class
 from tfrl.config import trust
+from tfrl.config.builder import start_tensorflow_for
 from tfrl.config.config import Config
+from tfrl.config.network_files import network_of
 from tfrl.config.preset import named_preset, tuned_preset
 from tfrl.config.reading import canonical_keys, read_config_file
 from tfrl.config.recipes import Recipe, choose, for_logs
 from tfrl.config.starting import options_of
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError
+from tfrl.datasets.reading import read_logs
 from tfrl.envs.build_games import probe
+from tfrl.options.agent import AgentOptions, is_keras_file
 from tfrl.options.base import Tag, parse_count, tagged, validate
 from tfrl.options.run import EnvOptions, parse_env_args
 from tfrl.system import imports, seeds
 from tfrl.system.files import user_path
 
 Values = dict[str, Any]
+_PREPARING = (
+    "normalize_observations", "center_images", "input_scale", "frame_difference", "image_size",
+    "grayscale", "frame_stack",
+)  # fmt: skip
 
 
 def resolve(
@@ -35,6 +43,8 @@ def resolve(
     given = _given(agent, env, flags)
     file = given.pop("config", None)
     if stored := read_config_file(user_path(file)) if file else {}:
+        if user_path(file).with_name("run.json").exists():
+            stored = network_of(user_path(file).parent, stored, needs_its_own=False)
         trust.check_config(user_path(file), stored, given)
     # They may be a colleague's, so they name no code and no place.
     earlier = {name: x for name, x in (earlier or {}).items() if not trust.is_choice(name, x)}
@@ -60,7 +70,9 @@ def resolve(
         values.setdefault("steps", None)
     reason, probed = "", None
     if not is_whole:
-        values, reason, probed = _completed(_network_to_start_from(values) | values)
+        values, reason, probed = _completed(
+            _with_its_inputs(_network_to_start_from(values) | values)
+        )
 
     if not _is_set(values, "seed"):
         values["seed"] = seeds.draw_seed()
@@ -108,6 +120,11 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
         recipe = Recipe(recipe.agent, None, {}, "")
 
     inherited = dict(recipe.options)
+    if (own := _network_options(chosen)).has_own_network:
+        inherited = {k: x for k, x in inherited.items() if not (own.raw_inputs and k in _PREPARING)}
+        how = "unscaled" if own.raw_inputs else "scaled by tfrl (--raw-inputs stops that)"
+        reason = f"{recipe.reason} Your network gets its observations {how}."
+        recipe = recipe._replace(reason=reason.strip())
     if spec and "masks" in spec.capabilities and "action_mask" not in chosen:
         inherited["action_mask"] = True
         recipe = recipe._replace(reason=f"{recipe.reason} Its action mask is obeyed.".strip())
@@ -126,6 +143,27 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
         inherited |= options_class(recipe.agent).after_imitation | {"sticky_noise": 0}
     values = _merge(inherited, chosen) | {"agent": recipe.agent, "preset": recipe.preset}
     return values, recipe.reason, spec
+
+
+def _network_options(chosen: Values) -> AgentOptions:
+    return validate(AgentOptions, {x: chosen[x] for x in chosen.keys() & {"network", "raw_inputs"}})
+
+
+def _with_its_inputs(chosen: Values) -> Values:
+    """A network of the user's that comes with weights gets what it was given as it learned them."""
+    if "raw_inputs" in chosen or not _network_options(chosen).has_own_network:
+        return chosen
+    raw = chosen | {"raw_inputs": True}
+    values, _, spec = _completed(raw)
+    config = Config.from_values({k: x for k, x in values.items() if k != "run_dir"})
+    if is_keras_file(config.options.network):
+        return raw
+    spec = spec or read_logs(user_path(str(values["logs"])), None, config.run.column)[0]
+    start_tensorflow_for(config, spec)
+    from tfrl.networks.own_network import expects_raw_inputs
+
+    with seeds.own_globals(0):
+        return raw if expects_raw_inputs(spec.groups[0], config.options) else chosen
 
 
 def _network_to_start_from(chosen: Values) -> Values:

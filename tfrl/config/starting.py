@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrl.config import trust
+from tfrl.config.network_files import network_of
 from tfrl.config.reading import read_config_file
 from tfrl.core.errors import InputError
 
@@ -38,7 +39,7 @@ def description_in(export: Path) -> dict[str, Any]:
 def options_of(path: Path, taken: set[str]) -> dict[str, Any]:
     """Those that its weights were learned with. The `taken` ones must name no untrusted code."""
     if (file := path / "config.toml").is_file():
-        options = read_config_file(file)
+        options = network_of(path, read_config_file(file), needs_its_own=True)
     else:
         options = description_in(saved_model_in(path) or path).get("options", {})
     trust.check(path, trust.run_choices(path, options, taken))

@@ -22,6 +22,7 @@ from tfrl.core import literals
 from tfrl.core.env_spec import EnvConfig
 from tfrl.core.errors import InputError, flag
 from tfrl.envs import ids
+from tfrl.options.agent import is_keras_file
 from tfrl.options.base import validate
 from tfrl.options.run import EnvOptions
 from tfrl.system import imports
@@ -51,7 +52,7 @@ class Choice(NamedTuple):
 
 def is_choice(option: str, value: Any) -> bool:
     """Whether a stored option may name code or a place."""
-    is_builtin = option in ("agent", "network") and ":" not in str(value)
+    is_builtin = option in ("agent", "network") and not re.search(r"[:.]", str(value))
     return option in (*_OPTIONS, "env_arg", "eval_env_arg", "init_from") and not is_builtin
 
 
@@ -66,6 +67,9 @@ def run_choices(
     """Those among these options of a run's stored config. Finding them imports nothing."""
     texts = {name: str(values.get(name, "none")) for name in _OPTIONS}
     found = [Choice(name, texts[name]) for name in ("agent", "network") if ":" in texts[name]]
+    found = [
+        x for x in found if not is_keras_file(x.value)
+    ]  # It is data, and checked as it is read.
     if "env" in options or "wrapper" in options:
         found += env_choices(validate(EnvOptions, values).for_id(texts["env"]))
     if "eval_env" in options and (texts["eval_env"] != "none" or values.get("eval_env_arg")):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfrl.config.config import Config
+from tfrl.config.network_files import with_contents
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError, RemoteTraceback, RunError, UserCodeError
 from tfrl.distributed.ray_cluster import connect, worker_environment
@@ -28,9 +29,14 @@ class _RemoteWorker:
     """Lives in a Ray actor. Failures are returned, so that they arrive without Ray's wrapping."""
 
     def __init__(
-        self, values: dict[str, Any], spec: EnvSpec, keys: tuple[int, ...], calls: list[Any]
+        self,
+        values: dict[str, Any],
+        networks: list[bytes],
+        spec: EnvSpec,
+        keys: tuple[int, ...],
+        calls: list[Any],
     ) -> None:
-        self._arguments = values, spec, keys, calls
+        self._arguments = values, networks, spec, keys, calls
 
     def collect(
         self, request: Request, weights: list[np.ndarray] | None, version: int
@@ -50,8 +56,8 @@ class _RemoteWorker:
 
     @cached_property
     def _worker(self) -> Worker:
-        values, spec, keys, calls = self._arguments
-        config = Config.from_values(values).on_cpu(threads=1)
+        values, networks, spec, keys, calls = self._arguments
+        config = with_contents(Config.from_values(values), networks).on_cpu(threads=1)
         worker = Worker(config, spec, seeds.generator(config.seed, seeds.Purpose.COLLECTING, *keys))
         for call in calls:  # Those that the worker it replaces had been given.
             worker.call(*call)
@@ -81,8 +87,9 @@ class RaySource:
         # Every worker ever started, replacements too, gets seeds of its own.
         births = itertools.count()
         self._calls: list[Any] = []
+        networks = list(config.options.network_files.values())
         self._spawn = lambda: actor_class.remote(
-            config.to_values(), spec, (step, next(births)), self._calls
+            config.to_values(), networks, spec, (step, next(births)), self._calls
         )
         self._workers = [self._spawn() for _ in range(count)]
         self._watcher = WeightWatcher(model)

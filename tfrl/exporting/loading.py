@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrl.config import trust
+from tfrl.config.network_files import with_files
 from tfrl.core.errors import InputError, listed
 from tfrl.exporting.description import Description
 from tfrl.exporting.portable import SUFFIXES, PortablePolicy, files_in
@@ -79,7 +80,9 @@ def _restore(path: Path, seed: int | None, choice: Choice) -> list[Any]:
 
     run = RunDirectory(path)
     config = run.read_config().on_cpu().for_spec(run.spec)
-    trust.check(path, trust.run_choices(path, config.to_values(), ["network"]))
+    config = with_files(config, path, len(run.spec.groups))
+    if not config.options.network_files:
+        trust.check(path, trust.run_choices(path, config.to_values(), ["network"]))
     names = [part_name("policy", group) for group in range(len(run.spec.groups))]
     wanted = ("policy", "value")  # Format 3 kept IQL's critic apart.
     checkpoint = checkpoints.chosen(run.checkpoints, choice, lambda x: x.split("@")[0] in wanted)

@@ -49,6 +49,7 @@ def describe(
     origin = run_id, created, score, metric, config.run.best_is
     values = config.to_values()
     network = {name: values[name] for name in sorted(config.tagged(Tag.NETWORK))}
+    network["network"] = Path(network["network"]).name  # An export travels, and a path should not.
     policy_facts = config.agent, step, config.env, policy.spec, policy.noise_size
     return Description(*policy_facts, *origin, network, policy.value_scale())
 

@@ -97,15 +97,16 @@ class Encoder(keras.layers.Layer):
 
     def _encode(self, leaf: ArraySpec, values: tf.Tensor) -> tf.Tensor:
         scale, raw = self._options.input_scale, values
+        is_raw = self._options.raw_inputs and self._options.has_own_network
         if leaf.kind == "discrete":
             values = _one_hot(leaf, values)
         elif leaf.name in self.normalizers:
             values = self.normalizers[leaf.name](values)
         else:
             values = tf.cast(values, tf.float32)
-            if leaf.dtype == "uint8" and leaf.high == [255]:
+            if leaf.dtype == "uint8" and leaf.high == [255] and not is_raw:
                 scale /= 255
-        if leaf.codes:
+        if leaf.codes and not is_raw:
             elements = [x for x, low, high in leaf.codes for _ in range(low, high + 1)]
             codes = np.concatenate([np.arange(low, high + 1) for _, low, high in leaf.codes])
             matches = tf.equal(tf.gather(raw, elements, axis=1), codes.astype(leaf.dtype))

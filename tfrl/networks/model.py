@@ -31,9 +31,9 @@ class Model(keras.Model):
         if config["kind"] not in kinds:
             raise InputError(f"This model's options are {config['kind']}. Import that first.")
         options = kinds[config["kind"]](**config["options"])
-        if ":" in options.network:
+        if options.has_own_network:
             raise InputError(
-                f"This model's torso is the code {options.network}. Load its run or its SavedModel."
+                f"This model's torso is {options.network}. Load its run or its SavedModel."
             )
         return cls.rebuild(EnvSpec.from_json(config["spec"]), options, **config["settings"])
 

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfrl.compiling.loops import number
+from tfrl.networks import penalties
 from tfrl.networks.soap import Soap
 from tfrl.options.agent import AgentOptions
 
@@ -79,9 +80,7 @@ class Optimizer:
 
     def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
         """Of the trained variables; zero for one that the loss does not depend on."""
-        zero = tf.UnconnectedGradients.ZERO
-        tensors = [variable.value for variable in self.trained]
-        gradients = tape.gradient(loss, tensors, unconnected_gradients=zero)
+        gradients = penalties.gradients(tape, loss, [variable.value for variable in self.trained])
         return [tf.convert_to_tensor(gradient) for gradient in gradients]
 
     def apply(self, gradients: list[tf.Tensor]) -> tf.Tensor:
@@ -105,4 +104,7 @@ def move_towards(targets: list[Any], sources: list[Any], tau: Any) -> None:
     for pair in zip(targets, sources, strict=True):
         # The backing variables, since Keras's operators are slow to trace.
         old, new = (x.value if isinstance(x, keras.Variable) else x for x in pair)
-        old.assign(new) if is_copy else old.assign_add(tau * (new - old))
+        if is_copy:
+            old.assign(new)
+        elif old.dtype.is_floating:
+            old.assign_add(tf.cast(tau, old.dtype) * (new - old))

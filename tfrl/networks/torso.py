@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from tfrl.core.array_spec import ArraySpec
 from tfrl.core.env_spec import EnvSpec
-from tfrl.core.errors import InputError, UserCodeError
+from tfrl.networks import penalties
 from tfrl.networks.model import Model
+from tfrl.networks.own_network import layers_of, own_network
 from tfrl.options.agent import AgentOptions
-from tfrl.system import imports
 
 _HIDDEN_AFTER = {
     "nature-cnn": (512,),
@@ -106,7 +106,7 @@ class Torso(Model):
         self.convolutions = {
             x.name: Convolutions(kinds[x.name], x, options) for x in spec.inputs if x.name in kinds
         }
-        self.custom = _custom_network(options.network) if ":" in options.network else None
+        self.custom = own_network(spec, options) if options.has_own_network else None
         hidden = max((_HIDDEN_AFTER[x] for x in kinds.values()), default=options.default_hidden)
         activation = "relu" if kinds else options.activation.replace("-", "_")
         self._activation = keras.activations.get(activation)
@@ -117,7 +117,11 @@ class Torso(Model):
     def call(self, inputs: dict[str, tf.Tensor], actions: tf.Tensor | None = None) -> tf.Tensor:
         """`actions`, for a critic that scores them, join just before the dense layers."""
         if self.custom is not None:
-            parts = [self.custom(next(iter(inputs.values())) if len(inputs) == 1 else inputs)]
+            parts = [
+                _own_features(
+                    self.custom, next(iter(inputs.values())) if len(inputs) == 1 else inputs
+                )
+            ]
         else:
             parts = [
                 self.convolutions[name](values) if name in self.convolutions else values
@@ -139,12 +143,14 @@ def _standardized(features: tf.Tensor) -> tf.Tensor:
     return centred * tf.math.rsqrt(tf.reduce_mean(tf.square(centred), axis=1, keepdims=True) + 1e-5)
 
 
-def _custom_network(name: str) -> Any:
-    factory = imports.resolve(name)
-    try:
-        network = factory()
-    except Exception as error:
-        raise UserCodeError(f"Building the network {name} failed: {error!r}") from error
-    if not isinstance(network, keras.layers.Layer):
-        raise InputError(f"--network {name} must give a Keras layer or model, not {type(network)}.")
-    return network
+def _own_features(network: Any, inputs: Any) -> tf.Tensor:
+    # These layers compute with a copy of their statistics, which loading weights leaves stale.
+    adapted = [x for x in layers_of(network) if isinstance(x, keras.layers.Normalization)]
+    for layer in adapted:
+        layer.finalize_state()
+    features = tf.cast(network(inputs), tf.float32)
+    penalties.note(network)
+    with tf.init_scope():  # So that no tensor of this graph stays behind.
+        for layer in adapted:
+            layer.finalize_state()
+    return features

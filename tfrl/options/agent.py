@@ -1,9 +1,10 @@
 """The options that agents share. An agent gives each of these its own default."""
 
+import os
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from tfrl.core.array_spec import ArraySpec
 from tfrl.core.env_spec import EnvSpec
@@ -26,15 +27,20 @@ NETWORKS = ("auto", "mlp", "nature-cnn", "small-cnn", "patch-cnn", "row-cnn", "k
 NATURE_CNN_MIN_SIDE = 36
 
 
+def is_keras_file(network: str) -> bool:
+    return network.lower().endswith(".keras")
+
+
 def _network(value: Any) -> str:
     name = imports.name_of(value)
+    if is_keras_file(name):
+        return os.path.abspath(os.path.expanduser(name))
     if ":" in name:
         return name
     name = name.lower().replace("_", "-")
     if name not in NETWORKS:
-        raise ValueError(
-            f"should be {', '.join(NETWORKS)} or module:Class.{suggest(name, NETWORKS)}"
-        )
+        kinds = f"{', '.join(NETWORKS)}, module:name or a .keras file"
+        raise ValueError(f"should be {kinds}.{suggest(name, NETWORKS)}")
     return name
 
 
@@ -105,9 +111,15 @@ class AgentOptions(Options):
     max_grad_norm: MaxGradNorm = 0.5
     network: Annotated[str, BeforeValidator(_network)] = option(
         "auto",
-        f"{', '.join(NETWORKS)}, or the module:Class of a Keras layer or model.",
+        f"{', '.join(NETWORKS)}; or your Keras model, as module:name or a .keras file.",
         Tag.NETWORK,
         Tag.USER_CODE,
+    )
+    raw_inputs: bool = option(
+        False,
+        "Give your own network unscaled observations. The default for one that comes with weights.",
+        Tag.NETWORK,
+        Tag.SHAPELESS,
     )
     hidden: Sizes | None = option(
         None, "Dense layer sizes, such as 64,64. By default they suit the network.", Tag.NETWORK
@@ -141,6 +153,17 @@ class AgentOptions(Options):
     end_at_reward: bool = option(False, "End the return at every reward, as at a point in Pong.")
     end_at_life_loss: bool = option(False, "End the return at a lost Atari life. The game goes on.")
 
+    _network_files: dict[int, bytes] = PrivateAttr({})
+
+    @property
+    def has_own_network(self) -> bool:
+        return self.network not in NETWORKS
+
+    @property
+    def network_files(self) -> dict[int, bytes]:
+        """By group of seats: the .keras content that torsos are built from, if there is any."""
+        return self._network_files
+
     @property
     def whole_episodes(self) -> bool:
         """Whether the agent asks for whole episodes, so that environments must be able to pause."""
@@ -153,7 +176,7 @@ class AgentOptions(Options):
         ):
             raise InputError("--frame-difference needs a --frame-stack of Box observations.")
         images = [leaf for leaf in spec.observations if self.convolutions_for(leaf)]
-        if self.network.endswith("-cnn") and ":" not in self.network and not images:
+        if self.network in NETWORKS[2:] and not images:
             raise InputError(
                 f"--network {self.network} needs images, and this environment has "
                 f"{spec.summary()}. Use --network mlp."
@@ -178,6 +201,7 @@ class AgentOptions(Options):
             "--optimizer adam or soap": (is_adam, "adam_momentum"),
             "--optimizer rmsprop": (not is_adam, "rmsprop_decay", "rmsprop_momentum"),
             "a network without convolutions": (not has_images, "activation"),
+            "a network of your own": (self.has_own_network, "raw_inputs"),
             "continuous actions": (has_box, "initial_log_std", "squash"),
             "discrete actions": (spec.choices, "log_barrier"),
             "images": (has_images or any(x.is_pixels for x in spec.inputs), "center_images"),
@@ -208,7 +232,7 @@ class AgentOptions(Options):
 
     def is_dense(self, spec: EnvSpec) -> bool:
         """Whether the network is known to hold nothing but dense layers."""
-        return ":" not in self.network and not any(map(self.convolutions_for, spec.observations))
+        return not self.has_own_network and not any(map(self.convolutions_for, spec.observations))
 
     def products_per_batch(self, spec: EnvSpec) -> int:
         """Roughly how many multiplications a batch costs on its way through the dense layers."""

@@ -26,9 +26,17 @@ from tfrl.system.files import STAGING_PREFIX, atomically, write_text
 
 log = logging.getLogger(__name__)
 
-RUN_FORMAT = 3
+RUN_FORMAT = 4
 _CONFIG_CHECKSUM = ".config-checksum"
-_LIBRARIES = ("tfrl", "tensorflow", "keras", "gymnasium", "ale-py", "numpy")
+_LIBRARIES = (
+    "tfrl",
+    "tensorflow",
+    "keras",
+    "tensorflow-probability",
+    "gymnasium",
+    "ale-py",
+    "numpy",
+)
 
 
 def new_run_path(config: Config) -> Path:

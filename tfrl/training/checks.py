@@ -17,6 +17,7 @@ from tfrl.envs.build import build_envs
 from tfrl.envs.build_games import game_spec, probe
 from tfrl.evaluation.video import check_video, check_window
 from tfrl.exporting.versions import check_export_folder
+from tfrl.options.agent import is_keras_file
 from tfrl.options.base import Tag
 from tfrl.runs.directory import RunDirectory
 from tfrl.system import imports, runtime
@@ -56,7 +57,11 @@ def check_run(config: Config, stored: EnvSpec | None = None) -> EnvSpec:
     if run.publish_to:
         check_export_folder(Path(run.publish_to))
 
-    named = user_code(config.to_values(), config.tagged(Tag.USER_CODE))
+    network = config.options.network
+    if run.store and (is_keras_file(network) or not imports.is_importable(network)):
+        raise InputError("A store's actors need --network as module:name. Or use --workers.")
+
+    named = user_code(config.to_values(), config.tagged(Tag.USER_CODE) - {"network"})
     unnamed = [name for name in named if not imports.is_importable(name)]
     in_children = run.env_processes and {config.env_id, *config.env.wrappers} & {*unnamed}
     if in_children or (unnamed and (run.workers or run.ray or run.store)):
@@ -194,7 +199,7 @@ def _check_size(config: Config, spec: EnvSpec) -> None:
         if x.kind == "discrete"
         else x.size // (8 if options.convolutions_for(x) else 1)
         for x in spec.inputs
-    ) * (":" not in options.network)
+    ) * (not options.has_own_network)
     outputs = (sum(spec.choices) + spec.action.size) * (values.get("quantiles") or 1)
     for name in sorted({"hidden", "critic_hidden"} & values.keys(), reverse=True):
         widths = [

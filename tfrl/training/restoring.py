@@ -10,6 +10,7 @@ import numpy as np
 from tfrl.config import trust
 from tfrl.config.builder import Learner
 from tfrl.config.config import Config
+from tfrl.config.network_files import files_in
 from tfrl.config.reading import canonical_keys
 from tfrl.config.resolve import store_from_environment
 from tfrl.config.starting import description_in, saved_model_in
@@ -42,7 +43,7 @@ def resumed_config(run: RunDirectory, changes: dict[str, Any]) -> Config:
     if changes.get("publish_to") not in (None, "none"):
         changes["publish_to"] = str(user_path(changes["publish_to"]).absolute())
     values = run.read_config().to_values()
-    trust.check_run(run.path, values, changes)
+    trust.check_run(run.path, values, [*changes, *["network"] * bool(files_in(run.path))])
     for new, old in (("steps", "minutes"), ("minutes", "steps")):
         if new in changes and values.get(new, "none") == "none":
             values[old] = "none"  # Or the budget that is spent already would end the run at once.

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tfrl.config.builder import build_agent
 from tfrl.config.config import Config
+from tfrl.config.network_files import with_files
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import listed
 from tfrl.datasets.episodes import Episode
@@ -33,6 +34,7 @@ from tfrl.training.findings import History
 from tfrl.training.game_evaluator import GameEvaluator
 from tfrl.training.interrupts import Interrupts
 from tfrl.training.loop import updates
+from tfrl.training.own_networks import keep_networks, with_networks_of
 from tfrl.training.publisher import check_callers_keep_working
 from tfrl.training.reporting.metrics import Speedometer
 from tfrl.training.sources import begin_shards, open_goals, open_source
@@ -78,6 +80,7 @@ class Trainer:
         collects = not (is_over or config.run.logs)
         shards = begin_shards(config, spec, step) if collects else ()
 
+        config = with_files(config, existing.path if existing else None, len(spec.groups))
         learner = build_agent(config, spec)
         from tfrl.exporting.saved_model import describe
         from tfrl.training.imitation import Imitation
@@ -86,6 +89,8 @@ class Trainer:
         )
 
         restoring.load_state(learner, config, spec, saved)
+        if config.options.has_own_network and not existing:
+            config = with_networks_of(learner, config)
         if config.run.logs and not (is_over or (saved and "replay" in saved.parts)):
             offline.fill_replay(learner.agent, logged or offline.with_logs(config, spec)[2])
         checks.warn_of_unseen_gpu(config, spec)
@@ -112,6 +117,7 @@ class Trainer:
             directory.write_config(config)
         else:
             stack.callback(directory.lock().release)
+            keep_networks(directory, config)
         _announce(config, spec, path, step, resumed=bool(existing))
         log.info("The policy: %s.", learner.agent.policy.outline)
 

@@ -87,7 +87,8 @@ class Agent:
         return losses.bootstrapped(batch.rewards, batch.discounts, tf.reduce_min(estimates, axis=0))
 
     def sync_targets(self, tau: Any = 1) -> None:
-        move_towards(self.target_policy.trainable_weights, self.policy.trainable_weights, tau)
+        move_towards(self.target_policy.torso.weights, self.policy.torso.weights, tau)
+        move_towards(self.target_policy.head.weights, self.policy.head.weights, tau)
         move_towards(self.target_critics.weights, self.critics.weights, tau)
 
     def state(self) -> dict[str, Any]:
