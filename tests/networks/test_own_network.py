@@ -207,7 +207,8 @@ def test_a_regulariser_shrinks_the_weights(agent, kind):
     with tfrl.Training(agent, env_for(agent), **options) as run:
         first, *_ = own_parts(run._trainer.run.learner.agent)
         list(run)
-    assert abs(first.get_weights()[0].mean()) < 0.1
+        seen = np.concatenate(run._trainer.recorder._rollout.observations["observation"])
+    assert np.abs(first(seen)).mean() < 0.5 * np.abs(model(seen)).mean()
 
 
 @pytest.mark.parametrize("chunk", [64, 5])
