@@ -244,7 +244,9 @@ class RunOptions(Options):
     )
     eager: bool = option(False, "Compile no graphs, so that a debugger can step through an update.")
     xla: bool | None = option(
-        None, "Compile updates with XLA. By default on, except for convolutions on a CPU."
+        None,
+        "Compile updates with XLA. By default on, except for convolutions on a CPU, SOAP on a GPU "
+        "and layers that Keras does not compile.",
     )
     overlap: bool = option(
         False, "Without workers or a store: collect the next rollout while learning from this one."
