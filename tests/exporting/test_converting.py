@@ -48,7 +48,7 @@ def test_every_agent_and_kind_of_space_converts(trained, name):
     saved = tfrl.load(source := trained(agent, env, **options).export)
     for kind in FORMATS:
         path = tfrl.export(source, kind, format=kind)
-        assert os.listdir(kind) == [path.name]
+        assert {*os.listdir(kind)} == {path.name, ".versions.lock"}
         policy = tfrl.load(path)
         assert policy.description == saved.description
         for size in (1, 9):
@@ -56,7 +56,7 @@ def test_every_agent_and_kind_of_space_converts(trained, name):
             got = policy.predict(inputs)
             for key, values in saved.predict(inputs).items():
                 np.testing.assert_allclose(got[key], values, atol=1e-4, rtol=1e-4, strict=True)
-    model = onnx.shape_inference.infer_shapes(onnx.load(next(Path("onnx").iterdir())))
+    model = onnx.shape_inference.infer_shapes(onnx.load("onnx/policy-1.onnx"))
     types = [x.type.tensor_type.elem_type for x in model.graph.value_info]
     assert onnx.TensorProto.DOUBLE not in types + [x.data_type for x in model.graph.initializer]
     assert {node.domain for node in model.graph.node} == {""}
@@ -69,7 +69,7 @@ def test_a_released_run_and_export_convert_and_play_without_tensorflow(cli, kind
     for number, source in enumerate(["runs/ppo-gaussian", "exports/ppo-gaussian"], start=1):
         result = cli("export", fixtures / source, "--to", "m", "--format", kind, "--json").json
         assert result["version"] == number
-    absent = ["tensorflow", "keras", "rich", "scipy", "psutil", "filelock", "onnx", "tf2onnx"]
+    absent = ["tensorflow", "keras", "rich", "scipy", "psutil", "onnx", "tf2onnx"]
     code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import tfrl.__main__"
     command = ["eval", result["path"], "--episodes", "2", "--seed", "0", "--json"]
     done = subprocess.run([sys.executable, "-c", code, *command], capture_output=True, text=True)

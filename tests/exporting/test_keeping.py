@@ -1,5 +1,6 @@
 """Commands that change a model's folder at once, or are killed, lose nothing."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import small
 
@@ -115,3 +117,24 @@ def test_a_publisher_prunes_nothing_that_a_label_has_only_just_left(monkeypatch)
         for _ in training:
             tfrl.label("p", stable=max(versions_in(Path("p"))))
     assert list(versions_in(Path("p"))) == [1, 2, 3]
+
+
+def test_a_run_that_starts_from_another_serves_its_values_in_the_same_units(trained):
+    source, seen = trained("ppo", normalize_rewards=True), np.float32([[0.1, 1, 0, -1]])
+    assert tfrl.load(source.run).description.value_scale > 2
+    for start in (source.run, source.export):
+        options = small("ppo", normalize_rewards=True, init_from=start)
+        with tfrl.Training("CartPole-v1", **options) as training:
+            value = training.policy.predict(seen)["value"]
+        assert value == pytest.approx(tfrl.load(start).predict(seen)["value"], rel=1e-4)
+
+
+def test_another_model_s_damaged_labels_stop_a_change_before_it_begins(trained, cli):
+    for model in ("models/a", "models/a", "models/b"):
+        tfrl.export(trained("ppo").export, model)
+    tfrl.label("models/a", stable=2)
+    Path("models/b/.labels.json").write_text("{")
+    for words in (["rollback", "models/a"], ["label", "models/a", "stable=1"]):
+        assert "is damaged" in cli(*words).err
+    assert json.loads(Path("models/a/.labels.json").read_text())["labels"] == {"stable": 2}
+    assert not Path("models/a/3").exists()

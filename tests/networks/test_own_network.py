@@ -283,3 +283,54 @@ def test_a_model_that_cannot_be_copied_or_does_not_fit_is_refused_with_the_cause
     assert "Cannot read the network" in cli("train", "CartPole-v1", "--network", "no.keras").err
     with pytest.raises(tfrl.InputError, match="actors need --network as module:name"):
         train(dense(), store="mongodb://127.0.0.1:1")
+
+
+def test_frozen_augmentation_does_nothing():
+    shown = {"num_envs": 2, "rollout_steps": 8, "batch_size": 16, "steps": 16}
+    stages = [layers.RandomFlip(), layers.Rescaling(1 / 255), layers.AvgPool2D(48)]
+    encoder = keras.Sequential([keras.Input((96, 96, 3)), *stages], trainable=False)
+    run = tfrl.train("toy_networks:Pictures", network=encoder, **shown)
+    images = np.arange(96, dtype=np.uint8)[None, :, None, None] * np.ones((9, 96, 96, 3), np.uint8)
+    assert np.ptp(tfrl.load(run.run_dir).predict(images)["logits"], axis=0).max() < 1e-6
+
+
+class Adapted(keras.Model):
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.scale, self.noise = layers.Normalization(), layers.Dropout(0.5)
+        self.dense = layers.Dense(3)
+
+    def call(self, rows):
+        return self.dense(self.noise(self.scale(rows)))
+
+
+def test_a_copy_keeps_what_its_config_does_not_say():
+    model = Adapted()
+    model.scale.adapt(ROWS)
+    model(ROWS)
+    model.noise.trainable, model.dense.kernel.regularizer = False, keras.regularizers.L2(1)
+    with tfrl.Training("CartPole-v1", **small("ppo", steps=1, network=model)) as run:
+        copy = own_parts(run._trainer.run.learner.agent)[0]
+    assert_allclose(copy(ROWS), model(ROWS), atol=1e-6)
+    assert_allclose(copy.losses, model.losses)
+
+
+def test_a_layer_that_is_used_inside_and_outside_a_nested_model_stays_one_layer():
+    shared, rows = layers.Dense(4), keras.Input((4,))
+    model = keras.Model(rows, shared(keras.Sequential([keras.Input((4,)), shared])(rows)))
+    assert len(own_parts(build("ppo", network=model)[0].agent)[0].weights) == 2
+
+
+def test_a_run_s_config_does_not_prepare_the_inputs_of_another_network():
+    run = tfrl.train("CartPole-v1", steps=1, eval_every=0).run_dir
+    for network, is_raw in ((dense(), True), (dense, False)):
+        options = resolve(None, None, {"config": run / "config.toml", "network": network})[
+            0
+        ].options
+        assert (options.raw_inputs, options.normalize_observations) == (is_raw, not is_raw)
+
+
+def test_starting_from_an_export_asks_for_its_torso():
+    export = tfrl.export(train(dense()).run_dir, "model")
+    with pytest.raises(tfrl.InputError, match="Add its --network"):
+        tfrl.train("CartPole-v1", init_from=export)

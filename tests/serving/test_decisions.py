@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import threading
 import urllib.request
@@ -117,6 +118,7 @@ def test_publishing_never_prunes_a_labelled_version(monkeypatch):
     with tfrl.Training("CartPole-v1", **options) as training:
         for _ in training:
             tfrl.label("model", stable=1)
+            os.utime("model/.labels.json", (0, 0))  # Pruning waits for servers to read a new label.
     assert sorted(x.name for x in Path("model").glob("[0-9]")) == ["1", "3"]
 
 

@@ -77,6 +77,14 @@ def test_a_resumed_run_makes_the_earlier_calls_again_or_names_those_it_cannot(ca
     assert "without the earlier calls of set_price" in caplog.text
 
 
+def test_an_earlier_call_that_now_fails_does_not_stop_a_resume(caplog, monkeypatch):
+    with tfrl.Training("priced:Priced", **small("ppo", steps=32, run_dir="run")) as training:
+        training.call("set_price", 9)
+    monkeypatch.setattr("priced.Priced.set_price", lambda *_: 1 / 0)
+    assert tfrl.resume("run", steps=64).steps == 64
+    assert "goes on without its earlier call of set_price" in caplog.text
+
+
 def test_every_logged_metric_is_seen_and_own_ones_are_logged():
     seen = set()
     options = small("ppo", steps=96, eval_every=32, eval_env_arg={"price": 5}, log_every=1)

@@ -7,7 +7,7 @@ from tfrl.experience.rollout import Rollout
 from tfrl.options.agent import AgentOptions
 
 _NORMALIZED_LIMIT = 10.0
-_MAX_STREAMS = 4096
+_MAX_STREAMS, _INHERITED_SAMPLES = 4096, 1000
 
 
 class RewardTransform:
@@ -51,6 +51,11 @@ class RewardTransform:
         count, mean, variance = self._moments
         # The mean counts too, or rewards that share a large offset would all be clipped alike.
         return float(max(np.sqrt(variance), abs(mean) / 4, 1e-30)) if count else 1.0
+
+    def start_from(self, scale: float) -> None:
+        """That of another run, whose critic this one begins with."""
+        if self._options.normalize_rewards and scale != 1:
+            self._moments = Moments(_INHERITED_SAMPLES, 0.0, scale**2)
 
     def get_state(self) -> dict[str, np.ndarray]:
         return {"return_moments": np.array(self._moments)}

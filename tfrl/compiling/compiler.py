@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -83,8 +82,11 @@ class Compiled:
     def _first_call(self, trace: "DirectCall", args: Any, arrays: list[np.ndarray]) -> Any:
         """XLA compiles, loads or stores its program now. If that fails, no variable has changed."""
         try:
-            with suppress(tf.errors.OpError):
+            try:
                 return trace.prove(arrays)
+            except tf.errors.OpError as error:
+                if "unsupported operations" in error.message:  # The cache is not at fault.
+                    raise
             clear_compile_cache()
             result = trace.prove(arrays)
             log.warning("A compiled program could not be read or stored, so the cache was emptied.")

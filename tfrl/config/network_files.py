@@ -28,10 +28,9 @@ def choices_of(file: Path) -> list[trust.Choice]:
     except OSError as error:
         raise InputError(f"Cannot read the network {file}: {error.strerror}.") from None
     except ValueError as error:
-        raise InputError(
-            f"{file} is not opened, since {error}. If you trust it, load it in a function of "
-            "your own, and name that with --network module:name."
-        ) from None
+        remedy = "If you trust it, load it in a function, and name that with --network module:name."
+        remedy = "Copy or save it again." if "damaged" in str(error) else remedy
+        raise InputError(f"{file} is not opened, since {error}. {remedy}") from None
 
 
 def with_files(config: Config, run: Path | None, groups: int) -> Config:

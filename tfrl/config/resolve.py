@@ -73,6 +73,13 @@ def resolve(
         values, reason, probed = _completed(
             _with_its_inputs(_network_to_start_from(values) | values)
         )
+    elif given.get("network", stored.get("network")) != stored.get("network"):
+        # The file says how the inputs were prepared for another network.
+        bare = {
+            k: x for k, x in values.items() if k in given or k not in (*_PREPARING, "raw_inputs")
+        }
+        bare = _with_its_inputs(bare)
+        values = bare if bare.get("raw_inputs") else values | {"raw_inputs": False}
 
     if not _is_set(values, "seed"):
         values["seed"] = seeds.draw_seed()

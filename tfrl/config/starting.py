@@ -9,6 +9,7 @@ from tfrl.config import trust
 from tfrl.config.network_files import network_of
 from tfrl.config.reading import read_config_file
 from tfrl.core.errors import InputError
+from tfrl.options.agent import is_keras_file
 
 DESCRIPTION_FILE = "assets.extra/tfrl_description.json"
 
@@ -42,5 +43,8 @@ def options_of(path: Path, taken: set[str]) -> dict[str, Any]:
         options = network_of(path, read_config_file(file), needs_its_own=True)
     else:
         options = description_in(saved_model_in(path) or path).get("options", {})
+        network = str(options.get("network"))
+        if "network" in taken and (network.startswith("<") or is_keras_file(network)):
+            raise InputError(f"{path} holds no Keras torso. Add its --network, or name its run.")
     trust.check(path, trust.run_choices(path, options, taken))
     return dict(options)

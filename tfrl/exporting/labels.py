@@ -34,6 +34,12 @@ def read_labels(folder: Path) -> dict[str, int]:
         raise InputError(f"{folder / LABELS} is damaged. Delete it, and label again.") from None
 
 
+def labels_to_change(folder: Path) -> dict[str, int]:
+    """The config holds every model's labels, so all must be readable before anything changes."""
+    _config_of(folder.resolve().parent)
+    return read_labels(folder)
+
+
 def checked_label(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", name):
         raise InputError(f"A label has up to 64 letters, digits and underscores, not {name!r:.70}.")
@@ -50,7 +56,7 @@ def set_labels(
             f"{folder} holds no numbered versions. Name a model's folder. {models}".strip()
         )
     with locked(folder):
-        versions, labels = versions_in(folder), read_labels(folder)
+        versions, labels = versions_in(folder), labels_to_change(folder)
         for name, version in changes.items():
             labels.pop(checked_label(name), None)
             if (text := str(version).strip().lower()) in ("none", ""):

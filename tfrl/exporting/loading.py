@@ -95,16 +95,18 @@ def _restore(path: Path, seed: int | None, choice: Choice) -> list[Any]:
     checkpoint.restore({name: x.model for name, x in zip(names, policies, strict=True)})
     from tfrl.exporting.saved_model import describe
 
-    scales = checkpoint.info.get("value_scales") or _former_scales(run, config, checkpoint.step)
-    for policy, scale in zip(policies, scales, strict=True):
+    for policy, scale in zip(policies, value_scales(run, checkpoint), strict=True):
         policy.value_scale = partial(float, scale)
         score, policy.path = checkpoint.info.get("score"), path
         policy.description = describe(policy, config, run.id, checkpoint.step, score)
     return policies
 
 
-def _former_scales(run: Any, config: Any, step: int) -> list[float]:
+def value_scales(run: Any, checkpoint: Any) -> list[float]:
     """Up to format 3, only the checkpoints of steps held the statistics of rewards."""
+    if scales := checkpoint.info.get("value_scales"):
+        return list(scales)
+    config, step = run.read_config(), checkpoint.step
     from tfrl.agents.rewards import RewardTransform
     from tfrl.config.builder import part_name
     from tfrl.runs import checkpoints, migrations

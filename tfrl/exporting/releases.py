@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,12 @@ from tfrl.core.errors import InputError, RunError
 from tfrl.core.policy import SignaturePolicy
 from tfrl.exporting.admission import Contest, admit, outputs_of
 from tfrl.exporting.description import Description
-from tfrl.exporting.labels import read_labels, seconds_since_labelled, write_labels
+from tfrl.exporting.labels import (
+    labels_to_change,
+    read_labels,
+    seconds_since_labelled,
+    write_labels,
+)
 from tfrl.exporting.saved_model import saved
 from tfrl.exporting.saved_policy import SavedPolicy
 from tfrl.exporting.versions import (
@@ -51,14 +57,15 @@ def release(
     must_win: bool = False,
 ) -> Path:
     """Add a policy as the newest version, if `admit` agrees. With no contest, it is not asked."""
-    with locked(folder):
-        only_action = False
+    with ExitStack() as stack:
+        export = stack.enter_context(saved(policy, description))
+        stack.enter_context(locked(folder))
         if contest and (live := live_version(folder, remedy)):
             admit(policy, description, live, remedy, contest, must_win)
-            if only_action := len(outputs_of(live, live)) == 1 < len(outputs_of(policy, live)):
+            if len(outputs_of(live, live)) == 1 < len(outputs_of(policy, live)):
                 log.info("The live version answers with the action alone, so this one does too.")
-        with saved(policy, description, only_action) as export:
-            return add_version(export, folder)
+                export = stack.enter_context(saved(policy, description, only_action=True))
+        return add_version(export, folder)
 
 
 def listing(folder: Path) -> list[dict[str, Any]]:
@@ -104,6 +111,7 @@ def roll_back(folder: Path, options: RollbackOptions) -> tuple[Path, int]:
                 "roll back again if that is still wanted."
             )
         unfinished = ledger.get("unfinished")
+        labels = read_labels(folder) and labels_to_change(folder)
         number, earlier = _earlier(folder, unfinished if options.to is None else options.to)
         if not options.force and (live := live_version(folder, "add --force")):
             admit(earlier, earlier.description, live, "add --force")
@@ -112,7 +120,6 @@ def roll_back(folder: Path, options: RollbackOptions) -> tuple[Path, int]:
             origin = ledger["copies"].get(str(number), number)
             copy = add_version(source, folder, origin, unfinished=number)
         later = [x for x in versions if number < x < int(copy.name)]
-        labels = read_labels(folder)
         if moved := {name: number for name, x in labels.items() if x in later}:
             log.info("Moved the labels of the later versions to %d: %s.", number, ", ".join(moved))
         if labels:

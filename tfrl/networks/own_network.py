@@ -3,6 +3,7 @@
 import inspect
 import tempfile
 import warnings
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from tfrl.options.agent import AgentOptions
 from tfrl.system import imports
 from tfrl.system.keras_archive import code_in
 
-_WRAPPER = "tfrl_layer"
+_WRAPPER, _ADAPTED = "tfrl_layer", keras.layers.Normalization
 _AMOUNTS_OF_NOISE = ("rate", "stddev", "dropout", "recurrent_dropout")
 
 
@@ -52,13 +53,13 @@ def expects_raw_inputs(spec: EnvSpec, options: AgentOptions) -> bool:
 def require_one_mode(model: Any) -> None:
     """The policy that is updated must be the one that acted, and the one that is served."""
     for layer in layers_of(model) if model.trainable_weights else ():
-        kind = type(layer).__name__
-        is_noisy = hasattr(layer, "seed_generator") and any(
-            getattr(layer, name, 0) for name in _AMOUNTS_OF_NOISE
+        kind = next(x.__name__ for x in type(layer).__mro__ if x.__module__.startswith("keras."))
+        has_amount = any(getattr(layer, name, 0) for name in _AMOUNTS_OF_NOISE)
+        is_noisy = (
+            kind not in ("Layer", "Model") and hasattr(layer, "seed_generator") and has_amount
         )
         is_stateful = kind in ("BatchNormalization", "SpectralNormalization")
-        is_keras = type(layer).__module__.startswith("keras.")
-        if layer.trainable and is_keras and (is_noisy or is_stateful or kind.startswith("Rand")):
+        if layer.trainable and (is_noisy or is_stateful or kind.startswith("Rand")):
             raise InputError(
                 f"The network's {kind} layer '{layer.name}' acts otherwise in training, and a "
                 "policy always runs in inference mode. Take that out (LayerNormalization works), "
@@ -73,7 +74,7 @@ def as_file(model: Any, spec: EnvSpec, options: AgentOptions) -> bytes:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             if not isinstance(model, keras.Model):
                 inputs = keras.tree.map_structure(lambda x: keras.Input(x.shape[1:]), example)
-                whole = keras.Model(inputs, model(inputs), name=_WRAPPER)
+                whole = keras.Model(inputs, model(inputs, training=False), name=_WRAPPER)
             whole.save(path := Path(folder, "network.keras"))
             copy = _from_file(content := path.read_bytes())
             _require_alike(model, copy, example)
@@ -116,7 +117,7 @@ def _made(name: str, factory: Any, example: Any) -> Any:
 
 def _built(model: Any, example: Any) -> Any:
     try:
-        features = model(example)
+        features = model(example, training=False)
     except Exception as error:
         raise UserCodeError(
             f"The network cannot read observations of shape {_shapes(example)}: "
@@ -128,6 +129,7 @@ def _built(model: Any, example: Any) -> Any:
 
 
 def _copy(model: Any, example: Any) -> Any:
+    @cache  # A layer that is used twice stays one layer.
     def cloned(layer: Any) -> Any:
         if isinstance(layer, keras.Sequential) or hasattr(layer, "_nodes_by_depth"):
             return keras.models.clone_model(layer, clone_function=cloned)
@@ -137,11 +139,17 @@ def _copy(model: Any, example: Any) -> Any:
 
     try:
         with keras.saving.custom_object_scope(_code_of(model)):
-            (copy := cloned(model))(example)
+            copy = cloned(model)
+            for ours, theirs in zip(*(_of_kind(x, _ADAPTED) for x in (copy, model)), strict=False):
+                if not ours.built:  # Or its statistics would be left in a graph of Keras's.
+                    ours.build_from_config(theirs.get_build_config())
+            copy(example, training=False)
         if not {*map(id, copy.trainable_weights)}.isdisjoint(map(id, model.weights)):
             raise ValueError("a new one has the very same trainable layers")
-        for ours, theirs in zip(_weighted(copy), _weighted(model), strict=True):
+        for ours, theirs in zip(*(_of_kind(x, keras.Layer) for x in (copy, model)), strict=True):
             ours.trainable = theirs.trainable
+        for ours, theirs in zip(copy.weights, model.weights, strict=True):
+            ours.regularizer, ours.constraint = theirs.regularizer, theirs.constraint
         copy.set_weights(model.get_weights())
         for layer in layers_of(copy):
             getattr(layer, "finalize_state", tuple)()
@@ -162,8 +170,9 @@ def _code_of(model: Any) -> dict[str, Any]:
     return {x.__name__: x for x in kinds if not x.__module__.startswith(("keras.", "builtins"))}
 
 
-def _weighted(model: Any) -> list[Any]:
-    return [x for x in layers_of(model) if x.weights]
+def _of_kind(model: Any, kind: type) -> list[Any]:
+    inputs = keras.layers.InputLayer
+    return [x for x in layers_of(model) if isinstance(x, kind) and not isinstance(x, inputs)]
 
 
 def _from_file(content: bytes) -> Any:
@@ -178,8 +187,13 @@ def _from_file(content: bytes) -> Any:
 
 
 def _require_alike(model: Any, copy: Any, example: Any) -> None:
-    is_alike = np.allclose(copy(example), model(example), 1e-4, 1e-5)
-    layouts = [[(tuple(x.shape), x.trainable) for x in each.variables] for each in (model, copy)]
+    is_alike = np.allclose(
+        copy(example, training=False), model(example, training=False), 1e-4, 1e-5
+    )
+    layouts = [
+        [(tuple(x.shape), x.trainable, not x.regularizer) for x in each.variables]
+        for each in (model, copy)
+    ]
     if not is_alike or layouts[0] != layouts[1]:
         raise ValueError("one that is made from its config is not the same")
 

@@ -148,7 +148,7 @@ def _own_features(network: Any, inputs: Any) -> tf.Tensor:
     adapted = [x for x in layers_of(network) if isinstance(x, keras.layers.Normalization)]
     for layer in adapted:
         layer.finalize_state()
-    features = tf.cast(network(inputs), tf.float32)
+    features = tf.cast(network(inputs, training=False), tf.float32)
     penalties.note(network)
     with tf.init_scope():  # So that no tensor of this graph stays behind.
         for layer in adapted:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfrl.config import trust
-from tfrl.core.errors import InputError, listed
+from tfrl.core.errors import InputError, UserCodeError, listed
 from tfrl.envs.calling import packed, unpacked
 from tfrl.experience.source import Source
 from tfrl.runs.checkpoints import Arrays
@@ -51,7 +51,10 @@ class Calls:
         if calls := [call for call in self._kept if call[0] not in missing]:
             log.info("Repeating the run's calls of %s.", listed(sorted(methods - {*missing})))
         for call in calls:
-            source.call(*call)
+            try:
+                source.call(*call)
+            except (InputError, UserCodeError) as error:
+                log.warning("The run goes on without its earlier call of %s. %s", call[0], error)
 
     def get_state(self) -> Arrays:
         note, arrays = packed((self._kept, sorted(self._lost)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tfrl.agents.rewards import RewardTransform
 from tfrl.config import trust
 from tfrl.config.builder import Learner
 from tfrl.config.config import Config
@@ -16,6 +17,7 @@ from tfrl.config.resolve import store_from_environment
 from tfrl.config.starting import description_in, saved_model_in
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError, flag, suggest
+from tfrl.exporting.loading import value_scales
 from tfrl.options.base import Tag, tagged
 from tfrl.options.removed import removed
 from tfrl.options.run import RunOptions
@@ -106,7 +108,17 @@ def load_state(
             *FORMER_NAMES.values(),
             *(x.replace("policy", "value") for x in networks),
         }
-        checkpoints.chosen(other.checkpoints, None, wanted.__contains__).restore(networks)
+        (chosen := checkpoints.chosen(other.checkpoints, None, wanted.__contains__)).restore(
+            networks
+        )
+        for each, scale in zip(learner.everyone, value_scales(other, chosen), strict=True):
+            _inherit_scale(each, scale)
+
+
+def _inherit_scale(learner: Learner, scale: float) -> None:
+    for part in learner.agent.state().values():
+        if isinstance(part, RewardTransform):
+            part.start_from(scale)
 
 
 def _start_from_export(learner: Learner, export: Path) -> None:
@@ -142,5 +154,6 @@ def _start_from_export(learner: Learner, export: Path) -> None:
             f"The network of {export} is not this run's. Name its agent, "
             f"{saved.description.agent}, and the network options that it was trained with."
         )
+    _inherit_scale(own, saved.description.value_scale)
     if isinstance(own.agent, OffPolicyAgent):
         own.agent.sync_targets()
