@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfrl.system.quick_import import without_collecting
+from tfrl.system.quick_import import quick_imports, without_collecting
 
 
 @functools.cache
@@ -24,6 +24,9 @@ def _tfp() -> Any:
 
 def import_in_the_background() -> None:
     """The first rollout hides it, wherever that waits for emulators, processes or workers."""
+
+    with quick_imports():  # Not in the thread, where the user's code might meet its stand-ins.
+        import tf_keras  # noqa: F401
 
     def attempt() -> None:
         with suppress(Exception):  # The first update tries again, and reports it.

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-# Keras imports these for its plots and audio files.
+# Keras and tf-keras import these for their plots, audio files and tables.
 _SELDOM_USED = (
     "matplotlib", "matplotlib.patches", "matplotlib.pyplot", "scipy.io", "scipy.io.wavfile",
-    "scipy.signal",
+    "scipy.signal", "pandas",
 )  # fmt: skip
 
 
