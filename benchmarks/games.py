@@ -36,8 +36,9 @@ GAMES = {
 
 def lines_lost(run):
     """Of every line of play that an opponent could choose, from both seats."""
-    policy, lost = library.load(run), 0
+    lost = 0
     for seat in (0, 1):
+        policy = library.load(run, seat=f"player_{seat}")
         waiting = [pyspiel.load_game("tic_tac_toe").new_initial_state()]
         while waiting:
             state = waiting.pop()

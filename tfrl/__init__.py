@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tfrl.core.errors import InputError, RunError
     from tfrl.core.policy import Player, Policy
     from tfrl.datasets.episode_log import LoggingPlayer
-    from tfrl.evaluation.episodes import Evaluation
+    from tfrl.evaluation.results import Evaluation
     from tfrl.runs.progress import Progress
     from tfrl.serving.client import Client
     from tfrl.training.lifecycle import Training
@@ -55,7 +55,7 @@ __all__ = [
 
 _HOMES = {
     "Client": "serving.client",
-    "Evaluation": "evaluation.episodes",
+    "Evaluation": "evaluation.results",
     "InputError": "core.errors",
     "LoggingPlayer": "datasets.episode_log",
     "Player": "core.policy",

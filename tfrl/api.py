@@ -87,7 +87,7 @@ def evaluate(path: Any, *, checkpoint: Choice = None, **options: Any) -> Any:
     checked = playing.ready(validate_only(commands.EpisodeOptions, _as_text(named)))
     if len(sources) > 1 and (checked.video or checked.log_to):
         raise InputError("--video and --log-to are for one policy at a time. Name one.")
-    players = [entrants.entrant(x, checked.seed or 0, checkpoint) for x in sources]
+    players = [entrants.entrant(x, checked.seed or 0, checked.sample, checkpoint) for x in sources]
     if len(players) > 1:
         checked = entrants.in_one_environment(players, checked)
     results = [entrants.play(player, checked, against) for player in players]
@@ -105,8 +105,7 @@ def estimate(*policies: Any, checkpoint: Choice = None, **options: Any) -> dict[
     require("scipy", "An estimate", None)
     from tfrl.estimating.estimates import estimate_all
 
-    players = [entrants.entrant(x, 0, checkpoint) for x in policies]
-    named = [(_name(x), [*y.policies, y.code][0]) for x, y in zip(policies, players, strict=True)]
+    named = [(_name(x), entrants.entrant(x, 0, False, checkpoint)) for x in policies]
     return estimate_all(user_path(checked.logs), named, checked)
 
 
@@ -125,7 +124,7 @@ def record(
 
     checked = playing.ready(validate_only(commands.EpisodeOptions, _as_text(options)))
     with recording(user_path(to)) as recorder:
-        player = entrants.entrant(policy, checked.seed or 0, checkpoint)
+        player = entrants.entrant(policy, checked.seed or 0, checked.sample, checkpoint)
         result = entrants.play(player, checked, recorder=recorder)
     totals = {"episodes": len(result.returns), "steps": sum(result.lengths)}
     return {"path": str(user_path(to)), **result.to_json(), **totals}

@@ -21,8 +21,9 @@ from tfrl.core.env_spec import EnvConfig
 from tfrl.datasets import minari_files
 from tfrl.datasets.reading import read_demonstrations
 from tfrl.envs.build import build_envs
+from tfrl.evaluation.contestants import Function
 from tfrl.evaluation.episodes import play_episodes
-from tfrl.evaluation.functions import FunctionPolicy
+from tfrl.evaluation.tables import OneSeat
 
 
 @pytest.fixture(autouse=True)
@@ -169,8 +170,8 @@ def test_a_stopped_recording_keeps_the_episodes_that_ended_and_nothing_else(name
 
 def test_an_episode_is_stored_while_others_of_its_batch_go_on():
     envs = build_envs(EnvConfig("toy_envs:Counting", {"length": 0}), 4, pausable=True)
-    policy = FunctionPolicy(lambda x: 0, envs.spec)
-    lengths = sorted(play_episodes(policy, envs, "", 4, 0).lengths)
+    table = OneSeat(envs)
+    lengths = sorted(play_episodes(table, Function(lambda x: 0), "", 4, 0).lengths)
     assert lengths[0] < lengths[-1]
 
     def stop_at_the_last_step(observation):
@@ -179,8 +180,8 @@ def test_an_episode_is_stored_while_others_of_its_batch_go_on():
         return 0
 
     with pytest.raises(KeyboardInterrupt), minari_files.recording(Path("data")) as recorder:
-        policy = FunctionPolicy(stop_at_the_last_step, envs.spec)
-        play_episodes(policy, envs, "", 4, 0, recorder=recorder)
+        table.recording = recorder, (policy := Function(stop_at_the_last_step))
+        play_episodes(table, policy, "", 4, 0)
     assert lengths_read("toy_envs:Counting") == [x for x in lengths if x < lengths[-1]]
 
 

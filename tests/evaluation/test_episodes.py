@@ -7,16 +7,19 @@ import pytest
 
 from tfrl.core.env_spec import EnvConfig
 from tfrl.envs.build import build_envs
-from tfrl.evaluation.episodes import evaluate_policy
+from tfrl.evaluation import playing
+from tfrl.evaluation.contestants import Contestant
+from tfrl.options.commands import EpisodeOptions
 
 
-class Idle:
-    def act(self, observations, *, sample=False):
-        return np.zeros(len(observations["observation"]), int)
+class Idle(Contestant):
+    def moves(self, group, places, seen):
+        return {"action": np.zeros(len(places), int)}
 
 
-def play(env, episodes, **options):
-    return evaluate_policy(Idle(), build_envs(env, 1).spec, env, episodes, seed=3, **options)
+def play(env, episodes, video=None, **options):
+    options = EpisodeOptions(episodes=episodes, seed=3, video=video and str(video), **options)
+    return playing.play(Idle(), build_envs(env, 1).spec, env, options)
 
 
 def test_results_do_not_depend_on_how_many_games_run_at_once():

@@ -16,8 +16,7 @@ import tfrl
 from tfrl.exporting import labels, releases
 from tfrl.exporting.versions import add_version, locked, retired_in, versions_in, write_ledger
 from tfrl.options.commands import RollbackOptions
-from tfrl.training import publisher
-from tfrl.training.evaluator import Evaluator
+from tfrl.training import evaluator, publisher
 
 MODEL = Path("models/m")
 
@@ -110,7 +109,7 @@ def test_a_version_that_does_not_load_gets_no_label(damage, cli):
 
 def test_a_publisher_prunes_nothing_that_a_label_has_only_just_left(monkeypatch):
     scores = iter(range(9))
-    monkeypatch.setattr(Evaluator, "_scores", lambda *_: {"eval/return_mean": next(scores)})
+    monkeypatch.setattr(evaluator, "_scores_of", lambda *_: {"eval/return_mean": next(scores)})
     monkeypatch.setattr(publisher, "RollbackOptions", lambda: RollbackOptions(wait=3600))
     options = small("ppo", steps=96, eval_every=32, keep_versions=1, publish_to="p")
     with tfrl.Training("ppo", "toy_envs:Toy", **options) as training:

@@ -12,7 +12,7 @@ from tfrl.config.config import Config
 from tfrl.exporting.saved_model import describe, example_observations, saved
 from tfrl.exporting.versions import versions_in
 from tfrl.runs.directory import RunDirectory
-from tfrl.training.evaluator import Evaluator
+from tfrl.training import evaluator
 
 
 def test_a_change_of_spaces_needs_force(cli, trained):
@@ -179,7 +179,7 @@ def test_a_publisher_ships_only_what_beats_the_live_version():
 
 def test_a_publisher_ships_no_tie_and_prunes_only_its_own(monkeypatch):
     scores = iter([1, 1, 2, 2, 3, 4, 5, 6])
-    monkeypatch.setattr(Evaluator, "_scores", lambda *_: {"eval/return_mean": next(scores)})
+    monkeypatch.setattr(evaluator, "_scores_of", lambda *_: {"eval/return_mean": next(scores)})
     Path("m/4").mkdir(parents=True)
     options = small("ppo", steps=96, eval_every=32, keep_versions=2)
     tfrl.train("ppo", "toy_envs:Toy", publish_to="m", run_dir="a", **options)

@@ -8,7 +8,7 @@ import tfrl
 from tfrl.config.builder import build_agent, game_collector_of
 from tfrl.config.resolve import resolve
 from tfrl.core.env_spec import EnvConfig
-from tfrl.envs.build_games import probe
+from tfrl.envs.build_games import build_games, probe
 from tfrl.experience.rollout import Request
 from tfrl.training.checks import check_run
 from tfrl.training.ladder import MAX_OPPONENTS, Ladder, Rung, rating_from
@@ -38,7 +38,7 @@ def transitions(collected):
 
 @pytest.mark.parametrize(("steps", "processes"), [(1, 0), (3, 0), (8, 0), (8, 2)])
 def test_a_reward_paid_in_another_s_turn_reaches_the_move_that_earned_it(steps, processes):
-    collected = rollouts("toy_games:Scripted", steps, env_processes=processes)
+    collected = rollouts("toy_games:Scripted", steps, env_processes=processes, game="rivals")
     counts = transitions(collected)
     assert counts.keys() == {(0, 51, 3), (3, 4, None), (1, 2, 2), (2, 43, None)}
     assert max(counts.values()) - min(counts.values()) <= 3  # None is lost, and none comes twice.
@@ -48,7 +48,7 @@ def test_a_reward_paid_in_another_s_turn_reaches_the_move_that_earned_it(steps, 
 
 
 def test_a_time_limit_keeps_the_last_observation_to_bootstrap_from():
-    counts = transitions(rollouts("toy_games:Scripted", 4, env_arg={"is_cut": True}))
+    counts = transitions(rollouts("toy_games:Scripted", 4, env_arg={"is_cut": True}, game="rivals"))
     assert counts.keys() == {(0, 51, 3), (3, 4, 4), (1, 2, 2), (2, 43, 4)}
 
 
@@ -83,22 +83,37 @@ def test_a_broken_rule_is_named(env, fault, message):
         probe(EnvConfig(f"toy_games:{env}", {"fault": fault}))
 
 
-@pytest.mark.parametrize(
-    ("env", "has_rivals", "mixes_moves"),
-    [
-        ("pettingzoo/classic/tictactoe-v3", True, False),
-        ("pettingzoo/classic/rps-v2", True, True),
-        ("openspiel/connect_four", True, False),
-        ("openspiel/kuhn_poker", True, True),
-        ("openspiel/matrix_rps", True, True),
-        ("openspiel/tiny_hanabi", False, False),
-        ("toy_games:Signal", False, False),
-        ("toy_games:Crowd", False, False),
-    ],
-)
-def test_the_kind_of_game_is_found(env, has_rivals, mixes_moves):
-    game = probe(EnvConfig(env)).game
-    assert (game.has_rivals, game.mixes_moves) == (has_rivals, mixes_moves)
+def test_a_reward_that_comes_after_an_agent_has_ended_reaches_its_last_move():
+    counts = transitions(rollouts("odd_games:Sacrifice", 8))
+    assert {reward for seen, reward, after in counts if seen == 0 and after is None} == {10}
+    assert tfrl.evaluate(lambda seen: 1, env="odd_games:Sacrifice").returns == [10] * 10
+    with pytest.raises(tfrl.RunError, match="paid hero over 1,000 steps after its episode ended"):
+        tfrl.evaluate(
+            lambda seen: 1, env="odd_games:Sacrifice", env_arg={"delay": 1100}, game="team"
+        )
+
+
+@pytest.mark.parametrize("processes", [0, 2])
+def test_a_mask_that_comes_after_the_first_turn_is_obeyed(processes):
+    """The game raises at an illegal move."""
+    masks = rollouts("odd_games:LateMask", 8, env_processes=processes)[0].observations[
+        "action_mask"
+    ]
+    assert {*map(tuple, masks.reshape(-1, 3))} == {(1, 1, 1), (0, 0, 1)}
+    assert tfrl.evaluate("random", env="odd_games:LateMask").lengths == [3] * 10
+
+
+def test_a_mask_that_random_play_never_met_stops_the_game():
+    games = build_games(EnvConfig("odd_games:LateMask"), 1)
+    games.reset(np.array([0]))
+    with pytest.raises(tfrl.InputError, match="Train with --action-mask"):
+        games.step([{"action": np.zeros(2, int)}], restart=False)
+
+
+def test_a_game_that_deals_from_its_own_generator_follows_the_seed():
+    games = build_games(EnvConfig("openspiel/negotiation"), 6)
+    deals = games.reset(np.array([1, 2, 3, 4, 5, 1]))[0].observations["observation"].tolist()
+    assert deals[0] == deals[-1] and len({*map(tuple, deals)}) == 5
 
 
 def test_ratings_follow_elo_s_formula():

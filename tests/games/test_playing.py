@@ -10,6 +10,7 @@ from open_spiel.python.algorithms.exploitability import exploitability
 from support import arrays_of, points_of, serving, small
 
 import tfrl
+from tfrl.evaluation import human
 
 TICTACTOE, KUHN = "pettingzoo/classic/tictactoe-v3", "openspiel/kuhn_poker"
 FAST = {"num_envs": 16, "rollout_steps": 8, "batch_size": 128, "learning_rate": 0.01}
@@ -45,7 +46,7 @@ def test_seats_with_different_spaces_get_a_policy_each(cli):
 
 
 def test_each_agent_has_a_memory_of_its_own():
-    options = small("ppo", **FAST, steps=15_000, memory=8, run_dir="run")
+    options = small("ppo", **FAST, steps=15_000, memory=8, game="team", run_dir="run")
     tfrl.train("toy_games:Crowd", **options)
     assert tfrl.evaluate(tfrl.export("run", "model"), episodes=20).mean_return == 1
 
@@ -55,7 +56,10 @@ def test_exploitability_agrees_with_open_spiel_and_secrets_are_sampled(trained):
     policy, game = tfrl.load(export), pyspiel.load_game("kuhn_poker")
     table = spiel_policy.TabularPolicy(game)
     seen = np.float32([x.information_state_tensor() for x in table.states])
-    odds = np.exp(policy.predict(seen, mask=table.legal_actions_mask)["logits"].astype(float))
+    seats = [x.current_player() for x in table.states]
+    odds = np.exp(
+        policy.predict(seen, mask=table.legal_actions_mask, seat=seats)["logits"].astype(float)
+    )
     table.action_probability_array = odds / odds.sum(axis=1, keepdims=True)
     assert policy.spec.game.mixes_moves
     found = tfrl.evaluate(export, exploitability=True).exploitability
@@ -71,7 +75,9 @@ def test_functions_and_searches_play_in_both_seats():
         "toy_games:first_legal", against="toy_games:last_legal", env=TICTACTOE, episodes=4
     )
     assert result.returns == [1, -1, 1, -1] and result.lengths == [3, 2, 3, 2]
-    assert result.interval == pytest.approx((0.182, 0.818), abs=1e-3)
+    # Two games, of which one was won: 1 - (1 - p)^2 is 0.05 at the lower end.
+    assert result.distinct == 2
+    assert result.interval == pytest.approx((1 - 0.95**0.5, 0.95**0.5))
     searched = tfrl.evaluate("mcts:200", env="openspiel/tic_tac_toe", seed=0, episodes=20)
     assert searched.share > 0.8
 
@@ -88,6 +94,67 @@ def test_a_person_plays_a_served_policy_and_may_mistype(trained, cli, monkeypatc
     assert "'x' is not a legal move" in done.err and "Your move as player_2 (" in done.err
     assert ". . ." in done.err and "with a return of" in done.err
     assert left.status == 130 and "unfinished" in left.err
+
+
+@pytest.mark.parametrize(
+    ("names", "typed", "move"),
+    [
+        ({5: "Bxc3", 9: "bxc3"}, "bxc3", 9),
+        ({5: "Bxc3", 9: "bxc3"}, "Bxc3", 5),
+        ({5: "Bxc3", 9: "e4"}, "bxc3\ne4", 9),
+        ({0: "Pass", 1: "Bet"}, " BET ", 1),
+        ({0: "Pass", 1: "Bet"}, "0", 0),
+        ({0: "1", 1: "2", 2: "3"}, "0\n2", 1),
+        ({0: "Go", 1: "Go"}, "Go\n1", 1),
+    ],
+)
+def test_a_person_s_move_is_the_move_played(names, typed, move, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+    assert human._ask("you", names) == move
+
+
+def test_odd_input_from_a_person_gives_no_traceback(cli, monkeypatch):
+    words = ["eval", "human", "--env", "toy_games:Hunt", "--json"]
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xff\n1\n"), "utf-8"))
+    assert cli(*words).json["lengths"] == [1]
+    monkeypatch.setattr("sys.stdin", None)
+    assert "standard input, which is closed" in cli(*words).err
+
+
+@pytest.mark.parametrize("agent", ["ppo", "dqn"])
+def test_partners_who_see_the_same_learn_to_take_different_doors(agent, cli, caplog):
+    options = small(agent, **FAST, steps=6000, run_dir="run")
+    tfrl.train(
+        agent, "odd_games:Doors", **options | ({"target_every": 20} if agent == "dqn" else {})
+    )
+    tfrl.resume("run", steps=6500)
+    export = tfrl.export("run", "doors")
+    assert tfrl.evaluate(export).mean_return == 1
+    doors = tfrl.load(export).act([0, 0], seat=["left", "right"]).tolist()
+    assert sorted(doors) == [0, 1] and tfrl.load(export, seat="right").act([0]) == doors[1]
+    for seat, message in ((None, "Give it seat="), ("lefty", "The seats are left, right")):
+        with pytest.raises(tfrl.InputError, match=message):
+            tfrl.load(export).act([0], seat=seat)
+    with caplog.at_level("INFO"):
+        assert tfrl.evaluate(tfrl.export("run", "doors.onnx")).mean_return == 1
+    assert "not at hand" not in caplog.text
+
+
+def test_a_policy_without_a_seat_plays_one_that_has_it_but_does_not_replace_it(trained, cli):
+    told, untold = trained("ppo", KUHN), trained("ppo", KUHN, seat_input=False)
+    assert not tfrl.load(untold.export).spec.leaf("seat")
+    assert len(tfrl.evaluate(told.export, against=untold.export).points) == 100
+    tfrl.export(untold.run, "kuhn")
+    assert "would break its callers" in cli("export", told.run, "--to", "kuhn").err
+
+
+def test_a_game_that_never_ends_is_reported_as_cut(cli, monkeypatch):
+    monkeypatch.setattr("tfrl.evaluation.episodes.STEPS_WITHOUT_A_LIMIT", 5)
+    words = ["eval", "random", "--env", "openspiel/chess", "--against", "random", "--episodes", 4]
+    result = cli(*words, "--json").json
+    assert [result[x] for x in ("cut", "draws", "score", "low", "high")] == [4, 0, None, 0, 1]
+    done = cli(*words)
+    assert "4 of 4 episodes were cut" in done.err and "drawn" not in done.out
 
 
 def test_a_policy_for_another_game_is_refused(trained, cli):
@@ -109,6 +176,14 @@ def test_a_policy_for_another_game_is_refused(trained, cli):
         (f"eval random --env {KUHN} --against mcts:x", "Write mcts:N"),
         (f"eval random --env {KUHN} --seat dealer", "The seats are player_0, player_1"),
         ("eval random --env openspiel/chess --exploitability", "too large"),
+        ("eval mcts:10 --env openspiel/2048", "pay only at the end"),
+        ("eval mcts:10 --env CartPole-v1", "mcts searches OpenSpiel's games"),
+        ("eval random --env openspiel/crossword", "no tensor"),
+        (
+            "eval random --env openspiel/dark_hex_ir --env-arg board_size=2 --exploitability",
+            "forgets",
+        ),
+        ("train CartPole-v1 --game team", "--game is for several agents"),
         (f"eval toy_games:always_zero --env {TICTACTOE}", "which is not legal"),
         ("eval toy_games:always_zero --env CartPole-v1 --against random", "is for a game"),
     ],

@@ -112,7 +112,7 @@ def test_labels_logs_and_history(trained, cli):
 def test_publishing_never_prunes_a_labelled_version(monkeypatch):
     scores = iter(range(100))
     monkeypatch.setattr(
-        "tfrl.training.evaluator.Evaluator._scores", lambda *_: {"eval/return_mean": next(scores)}
+        "tfrl.training.evaluator._scores_of", lambda *_: {"eval/return_mean": next(scores)}
     )
     options = small("ppo", steps=96, eval_every=32, publish_to="model", keep_versions=1)
     with tfrl.Training("CartPole-v1", **options) as training:

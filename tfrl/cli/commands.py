@@ -4,7 +4,7 @@ import logging
 import re
 import signal
 import threading
-from itertools import groupby
+from itertools import combinations, groupby
 from typing import Any
 
 import tomli_w
@@ -14,6 +14,7 @@ from tfrl.config.preset import all_presets, named_preset
 from tfrl.config.recipes import is_recipe
 from tfrl.core.env_spec import score_text
 from tfrl.core.errors import InputError, require
+from tfrl.evaluation.results import difference
 from tfrl.exporting.labels import set_labels
 from tfrl.exporting.loading import require_loadable
 from tfrl.options import commands
@@ -64,21 +65,17 @@ def run_sweep(arguments: Arguments) -> Outcome:
 def run_eval(arguments: Arguments) -> Outcome:
     names = arguments.pop("policies")
     evaluations = api.evaluate(names, **arguments)
-    results = [x.to_json() for x in evaluations]
-    if len(results) == 1:
-        return results[0], _scores(results[0])
+    if len(names) == 1:
+        return evaluations[0].to_json(), str(evaluations[0])
     require("scipy", "Comparing policies", None)
-    from tfrl.evaluation.differences import differences
-
-    lines, gaps = (
-        [f"{x}\n  {_scores(y)}" for x, y in zip(names, results, strict=True)],
-        differences(names, evaluations),
-    )
-    for gap in gaps:
-        lines.append(f"{gap['policy']} less {gap['baseline']}: {score_text(gap['difference'])}")
+    named, gaps = list(zip(names, evaluations, strict=True)), []
+    lines = [f"{name}\n  {result}" for name, result in named]
+    for (baseline, theirs), (name, ours) in combinations(named, 2):
+        gaps.append(gap := {"policy": name, "baseline": baseline} | difference(ours, theirs))
+        lines.append(f"{name} less {baseline}: {score_text(gap['difference'])}")
         if gap["low"] is not None:
             lines[-1] += f" (90% interval: {score_text(gap['low'])} to {score_text(gap['high'])})"
-    policies = [{"policy": x} | y for x, y in zip(names, results, strict=True)]
+    policies = [{"policy": name} | result.to_json() for name, result in named]
     return {"policies": policies, "differences": gaps}, "\n".join(lines)
 
 
@@ -102,7 +99,11 @@ def run_label(arguments: Arguments) -> Outcome:
 
 def run_record(arguments: Arguments) -> Outcome:
     result = api.record(**arguments)
-    return result, f"{_scores(result)}\nRecorded {result['steps']:,} steps to {result['path']}."
+    text = "Recorded {episodes:,} episodes of {env}, {steps:,} steps in all, to {path}."
+    return (
+        result,
+        f"{text.format(**result)} Their mean return is {score_text(result['mean_return'])}.",
+    )
 
 
 def run_export(arguments: Arguments) -> Outcome:
@@ -194,12 +195,7 @@ def run_play(arguments: Arguments) -> Outcome:
     from tfrl.serving.playing import play_served
 
     connection = validate(commands.ConnectionOptions, arguments)
-    result = play_served(connection, validate(commands.EpisodeOptions, arguments))
-    latency = result["latency_ms"]
-    return result, (
-        f"{_scores(result)}\nServed by {result['model']} version {result['version']}; "
-        f"latency {latency['p50']:.2f} ms (p50), {latency['p99']:.2f} ms (p99)."
-    )
+    return play_served(connection, validate(commands.EpisodeOptions, arguments))
 
 
 def run_actor(arguments: Arguments) -> Outcome:
@@ -233,26 +229,3 @@ def run_presets(arguments: Arguments) -> Outcome:
         )
         lines += [title, *(f"  {each.name:<20}{each.description}" for each in group)]
     return {"presets": [vars(each) for each in presets]}, "\n".join(lines)
-
-
-def _scores(result: dict[str, Any]) -> str:
-    returns = result["returns"]
-    mean, low, high = map(score_text, (result["mean_return"], min(returns), max(returns)))
-    lines = [
-        f"{result['env']}: mean return {mean} over {len(returns)} episodes "
-        f"(from {low} to {high}, seed {result['seed']})."
-    ]
-    if "wins" in result:
-        lines.append(
-            f"{result['wins']} won, {result['draws']} drawn and {result['losses']} lost: "
-            f"{result['score']:.2f} of the points (90% interval: {result['low']:.2f} to "
-            f"{result['high']:.2f})."
-        )
-    if "exploitability" in result:
-        lines.append(f"Exploitability: {result['exploitability']:.3g}.")
-    if "success_rate" in result:
-        lines.append(f"Success rate: {result['success_rate']:.1%}.")
-    others = [f"{key} {score_text(x)}" for key, x in result["info"].items() if key != "is_success"]
-    if others:
-        lines.append(f"Mean of the last step's info: {', '.join(others)}.")
-    return "\n".join(lines)

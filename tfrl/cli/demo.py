@@ -14,7 +14,9 @@ from tfrl.config.preset import named_preset
 from tfrl.core.env_spec import EnvConfig
 from tfrl.core.errors import RunError
 from tfrl.envs.build import build_envs
+from tfrl.evaluation.contestants import Trained
 from tfrl.evaluation.episodes import play_episodes
+from tfrl.evaluation.tables import OneSeat
 from tfrl.options.base import validate
 from tfrl.options.commands import DemoOptions
 from tfrl.runs.progress import RECENT_EPISODES, Progress
@@ -50,7 +52,12 @@ class _HasWon:
         env = EnvConfig(ENV, frames=named_preset(PRESET).options["frames"])
         with closing(build_envs(env, _TRIAL_GAMES, threads=runtime.cpu_count())) as envs:
             trial = play_episodes(
-                policy, envs, ENV, _TRIAL_GAMES, progress.steps, max_steps=_TRIAL_STEPS
+                OneSeat(envs),
+                Trained([policy]),
+                ENV,
+                envs.size,
+                progress.steps,
+                max_steps=_TRIAL_STEPS,
             )
         leads = sum(score > 0 for score in trial.returns)
         log.info("Greedy play leads in %d of %d openings.", leads, _TRIAL_GAMES)

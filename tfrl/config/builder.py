@@ -12,8 +12,6 @@ from tfrl.core.env_spec import EnvSpec, Observations
 from tfrl.envs.batch import EnvBatch
 from tfrl.envs.build import build_envs
 from tfrl.envs.build_games import build_games
-from tfrl.envs.games.batch import Games
-from tfrl.envs.games.processes import GameProcesses
 from tfrl.experience.collector import Collector
 from tfrl.experience.game_collector import GameCollector
 from tfrl.system import runtime, seeds
@@ -155,12 +153,8 @@ def start_shard(config: Config, rng: np.random.Generator, shards: int = 1) -> En
 def game_collector_of(config: Config, learner: Learner, rng: np.random.Generator) -> GameCollector:
     from tfrl.networks.policy import Explorer
 
-    size, processes = config.options.num_envs, config.run.env_processes
-    games: Games = (
-        GameProcesses(config.env, size, processes, int(rng.integers(2**62)))
-        if processes
-        else build_games(config.env, size)
-    )
+    game, processes = learner.policy.spec.game, config.run.env_processes
+    games = build_games(config.env, config.options.num_envs, game, processes=processes)
     try:
         return GameCollector(games, [Explorer(each.policy) for each in learner.everyone], rng)
     except BaseException:

@@ -135,6 +135,8 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
     if spec and "masks" in spec.capabilities and "action_mask" not in chosen:
         inherited["action_mask"] = True
         recipe = recipe._replace(reason=f"{recipe.reason} Its action mask is obeyed.".strip())
+    if spec and spec.game:
+        inherited["seat_input"] = True
     if env.single_instance:
         inherited |= {"overlap": False}
         chosen = {"num_envs": 1} | chosen

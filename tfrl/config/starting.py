@@ -8,7 +8,7 @@ from typing import Any
 from tfrl.config import trust
 from tfrl.config.network_files import network_of
 from tfrl.config.reading import read_config_file
-from tfrl.core.errors import InputError
+from tfrl.core.errors import InputError, damage_to
 from tfrl.options.agent import is_keras_file
 
 DESCRIPTION_FILE = "assets.extra/tfrl_description.json"
@@ -27,14 +27,12 @@ def description_in(export: Path) -> dict[str, Any]:
     """A copy of what its `describe` signature says. Earlier releases' exports have none."""
     if not (file := export / DESCRIPTION_FILE).is_file():
         return {}
-    try:
+    with damage_to(file, "Copy or export it again."):
         said = json.loads(file.read_bytes())
         return {
             "env_spec": dict(said["env_spec"]),
             "options": said["network"] | {"agent": said["agent"]},
         }
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{file} is damaged. Copy or export it again.") from None
 
 
 def options_of(path: Path, taken: set[str]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from gymnasium.envs.registration import EnvSpec as Registration
 
 from tfrl.core import literals
 from tfrl.core.env_spec import EnvConfig
-from tfrl.core.errors import InputError, flag
+from tfrl.core.errors import InputError, damage_to, flag
 from tfrl.envs import ids
 from tfrl.options.agent import is_keras_file
 from tfrl.options.base import validate
@@ -197,7 +197,5 @@ def _received_folder(path: Path) -> Path:
 
 
 def _run_id(folder: Path) -> str:
-    try:
+    with damage_to(folder / "run.json"):
         return str(json.loads((folder / "run.json").read_bytes())["id"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / 'run.json'} is damaged. Restore it.") from None

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrl.core.errors import InputError
 
-MASK, MEMORY = "action_mask", "memory"
+MASK, MEMORY, SEAT = "action_mask", "memory", "seat"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class ArraySpec:
     low: list[float | None]
     high: list[float | None]
     path: list[str | int] = field(default_factory=list)
-    role: Literal["input", "mask", "memory"] = "input"
+    role: Literal["input", "mask", "memory", "seat"] = "input"
     """Whatever a policy reads is a leaf, and travels through rollouts and signatures as one."""
     axes: str = ""
     """In order: h, w, c for channels and t for time. "-" is no image, and "?" is unclear."""

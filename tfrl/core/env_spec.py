@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrl.core.array_spec import MASK, MEMORY, ArraySpec, by_name, joined_mask
+from tfrl.core.array_spec import MASK, MEMORY, SEAT, ArraySpec, by_name, joined_mask
 from tfrl.core.errors import InputError, flag, listed
 from tfrl.core.serialization import from_json
 
@@ -19,6 +19,7 @@ Actions = Any
 _MISSING = {
     MASK: "This policy was trained with --action-mask. Give it mask=, true where legal.",
     MEMORY: "This policy has a memory. Act through tfrl.Player(policy), which carries it.",
+    SEAT: "This policy plays several seats. Give it seat=, with the name of the one that moves.",
 }
 
 
@@ -41,6 +42,8 @@ class EnvConfig:
     channels: str | None = None
     action_mask: bool = False
     single_instance: bool = False
+    game: str | None = None
+    seat_input: bool = False
     logged_spaces: dict[str, Any] | None = None
     """The inferred spec of a log, as which the environment is to be shown."""
 
@@ -64,18 +67,39 @@ class GameSpec:
     """Whether one seat's gain is another's loss, so that self-play's return says nothing."""
     mixes_moves: bool = False
     """Whether rivals have secrets, so that a good policy samples its moves."""
+    partners: list[list[str]] = field(default_factory=list)
+    """Among rivals: the sides that have more than one seat."""
+    tells_seats: bool = False
+    """Whether a policy that has several seats is told which one moves."""
 
     @property
     def seats(self) -> list[str]:
         return [seat for group in self.groups for seat in group]
 
     def spec_of(self, group: int) -> "EnvSpec":
-        return replace(self.specs[group], game=replace(self, group=group))
+        spec, count = self.specs[group], len(self.groups[group])
+        # The last number is for an agent that was not there in training.
+        seat = ArraySpec(SEAT, "discrete", [], "int64", [0], [count], role="seat")
+        leaves = spec.observations + [seat] * (self.tells_seats and count > 1)
+        return replace(spec, observations=leaves, game=replace(self, group=group))
 
     def group_of(self, seat: str) -> int:
         if seat not in self.seats:
             raise InputError(f"There is no seat '{seat}'. The seats are {listed(self.seats)}.")
         return next(index for index, group in enumerate(self.groups) if seat in group)
+
+    def sides_of(self, seats: Iterable[str]) -> list[tuple[str, ...]]:
+        sides = {seat: tuple(side) for side in self.partners for seat in side}
+        return list(dict.fromkeys(sides.get(seat, (seat,)) for seat in seats))
+
+    def outcome(self, seat: str, returns: Mapping[str, float]) -> tuple[float, float, float]:
+        """The return of this seat's side, its margin over the others' mean, and its points."""
+        sides = self.sides_of([seat, *returns])
+        mine, *others = (float(np.mean([returns.get(x, 0) for x in side])) for side in sides)
+        others = others or [0]
+        # Winners may share the highest return, as where partners change with each deal.
+        points = 0 if mine < max(others) else 1 if mine > min(others) else 0.5
+        return mine, mine - float(np.mean(others)), points
 
 
 @dataclass(frozen=True)
@@ -151,7 +175,9 @@ class EnvSpec:
     def fits(self, other: "EnvSpec") -> bool:
         """Whether a policy made for this spec can act in the other."""
         other = other.laid_out_as(self)
-        mine, theirs = (x.without_memory().observations for x in (self, other))
+        mine, theirs = (
+            [y for y in x.observations if y.role in ("input", "mask")] for x in (self, other)
+        )
         covered = len(mine) == len(theirs) and all(map(ArraySpec.covers, mine, theirs))
         return covered and self.actions == other.actions
 
@@ -167,7 +193,9 @@ class EnvSpec:
         )
         return f"observations {inputs}; {actions}"
 
-    def batch(self, observations: Any, mask: Any = None, memory: Any = None) -> Observations:
+    def batch(
+        self, observations: Any, mask: Any = None, memory: Any = None, seat: Any = None
+    ) -> Observations:
         """Check a batch, nested as the space is or keyed by leaf name, and split it into leaves."""
         plain = [leaf for leaf in self.inputs if leaf.role == "input"]
         given = by_name(plain, observations, "observations")
@@ -176,14 +204,20 @@ class EnvSpec:
             rows = len(plain[0].checked_batch(given[plain[0].name]))
             with suppress(ValueError):  # Then its shape is wrong, which is explained below.
                 mask = joined_mask(self.actions, observations[MASK], (rows,))
-        for name, values in ((MASK, mask), (MEMORY, memory)):
+        if seat is not None and self.game and self.leaf(SEAT):
+            own = self.game.groups[self.game.group]
+            for name in {x for x in np.ravel(seat).tolist() if isinstance(x, str)} - {*own}:
+                raise InputError(f"This policy has no seat '{name}'. The seats are {listed(own)}.")
+            rows = len(plain[0].checked_batch(given[plain[0].name]))
+            seat = self.seat_numbers(np.ravel(seat).tolist() * (1 if np.ndim(seat) else rows))
+        for name, values in ((MASK, mask), (MEMORY, memory), (SEAT, seat)):
             if self.leaf(name):
                 if values is None and isinstance(observations, Mapping):
                     values = observations.get(name)
                 if values is None:
                     raise InputError(_MISSING[name])
                 given[name] = values
-            elif values is not None:
+            elif values is not None and name != SEAT:
                 raise InputError(f"This policy was trained without {flag(name)}, and takes none.")
         leaves = {leaf.name: leaf.checked_batch(given[leaf.name]) for leaf in self.observations}
         if len(leaves) > 1 and len(set(map(len, leaves.values()))) > 1:
@@ -191,6 +225,14 @@ class EnvSpec:
         if MASK in leaves and (stuck := self.nothing_legal(leaves[MASK])).any():
             raise InputError(f"{MASK} leaves no legal action in row {stuck.argmax()} of the batch.")
         return leaves
+
+    def seat_numbers(self, seats: list[Any]) -> np.ndarray:
+        """A seat's number is its place in its group. It may be given in place of the name."""
+        names = self.game.groups[self.game.group] if self.game else []
+        numbers = {name: n for n, name in enumerate(names)}
+        return np.array(
+            [numbers.get(x, len(names)) if isinstance(x, str) else x for x in seats], int
+        )
 
     def nothing_legal(self, masks: np.ndarray) -> np.ndarray:
         """[B]: the masks that leave some element of the action without a choice."""

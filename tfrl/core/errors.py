@@ -2,7 +2,10 @@
 
 import difflib
 import importlib.util
-from collections.abc import Iterable, Sequence
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 
 class InputError(ValueError):
@@ -27,6 +30,32 @@ class SetInterrupted(KeyboardInterrupt):
 
 class RemoteTraceback(Exception):
     """Carries another process's traceback as text."""
+
+
+def as_data(error: BaseException) -> dict[str, Any]:
+    """For another process to raise, with `from_data`."""
+    is_explained = isinstance(error, InputError | RunError) and not isinstance(error, UserCodeError)
+    trace = "" if is_explained else "".join(traceback.format_exception(error.__cause__ or error))
+    message = str(error) or repr(error)
+    return {"error": message, "traceback": trace, "is_input": isinstance(error, InputError)}
+
+
+def from_data(data: Mapping[str, Any], prefix: str = "") -> Exception:
+    kind = UserCodeError if data["traceback"] else InputError if data["is_input"] else RunError
+    error = kind(prefix + data["error"])
+    error.__cause__ = RemoteTraceback(data["traceback"]) if data["traceback"] else None
+    return error
+
+
+@contextmanager
+def damage_to(file: object, remedy: str = "Restore it.") -> Iterator[None]:
+    """Around the reading of what tfrl stored."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, SyntaxError, RecursionError) as error:
+        raise InputError(f"{file} is damaged ({error!s:.200}). {remedy}") from None
 
 
 def flag(name: str) -> str:

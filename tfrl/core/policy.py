@@ -50,16 +50,29 @@ class SignaturePolicy:
     path: Any = None
     """The run or the export that it was loaded from, if any."""
     is_remote = False
+    seat: str | None = None
+    """In a game: who moves, unless a call names another seat."""
 
-    def act(self, observations: Any, *, sample: bool = False, mask: Any = None) -> Any:
-        """One action for each observation of the batch. A `mask` is true where one is legal."""
+    def act(
+        self, observations: Any, *, sample: bool = False, mask: Any = None, seat: Any = None
+    ) -> Any:
+        """One action for each observation of the batch. A `mask` is true where one is legal.
+
+        In a game, `seat` names who moves: one seat for the batch, or one for each row.
+        """
+        inputs = self.inputs(observations, mask, None, seat)
         wanted = [leaf.name for leaf in self.spec.actions]
-        outputs, _ = self.checked_answer(self.spec.batch(observations, mask), sample, wanted)
+        outputs, _ = self.checked_answer(inputs, sample, wanted)
         return nested(self.spec.actions, outputs)
 
-    def predict(self, observations: Any, *, mask: Any = None, memory: Any = None) -> Observations:
+    def predict(
+        self, observations: Any, *, mask: Any = None, memory: Any = None, seat: Any = None
+    ) -> Observations:
         """The greedy `action`, with the agent's `logits`, `q_values`, `value` or `next_memory`."""
-        return self.checked_answer(self.spec.batch(observations, mask, memory), False, [])[0]
+        return self.checked_answer(self.inputs(observations, mask, memory, seat), False, [])[0]
+
+    def inputs(self, observations: Any, mask: Any, memory: Any, seat: Any) -> Observations:
+        return self.spec.batch(observations, mask, memory, self.seat if seat is None else seat)
 
     def answer(self, inputs: Observations, sample: bool, wanted: list[str]) -> Observations:
         """For checked inputs, at least the `wanted` outputs, or all of them if none is named."""
@@ -102,19 +115,20 @@ class Player:
         self._memory: np.ndarray | None = None
         self._versions = np.zeros(0, np.int64)
 
-    def act(self, observations: Any, sample: bool = False, mask: Any = None) -> Any:
+    def act(
+        self, observations: Any, sample: bool = False, mask: Any = None, seat: Any = None
+    ) -> Any:
         """As the policy's own `act`. Row i of every batch must come from the same environment."""
         policy = self.policy
-        if not isinstance(policy, SignaturePolicy) or not (leaf := policy.spec.leaf(MEMORY)):
-            if self._keeps_decisions and isinstance(policy, SignaturePolicy):
-                answer, number = policy.checked_answer(
-                    policy.spec.batch(observations, mask), sample, []
-                )
-                self.decision = Decision(answer.get(LOG_PROB, np.nan), number)
-                return nested(policy.spec.actions, answer)
-            masking = {} if mask is None else {"mask": mask}
-            return policy.act(observations, sample=sample, **masking)
+        if not isinstance(policy, SignaturePolicy):
+            return policy.act(observations, sample=sample, **{} if mask is None else {"mask": mask})
         spec = policy.spec
+        wanted = [] if self._keeps_decisions else [leaf.name for leaf in spec.actions]
+        if not (leaf := spec.leaf(MEMORY)):
+            batch = policy.inputs(observations, mask, None, seat)
+            answer, number = policy.checked_answer(batch, sample, wanted)
+            self.decision = Decision(answer.get(LOG_PROB, np.nan), number)
+            return nested(spec.actions, answer)
         inputs = by_name(spec.inputs, observations, "observations")
         rows = batch_size({x.name: x.checked_batch(inputs[x.name]) for x in spec.inputs[:1]})
         if self._memory is None:
@@ -125,10 +139,10 @@ class Player:
                 f"This player remembers {len(self._memory)} rows, and the batch has {rows}. "
                 "Call reset() before you change the batch size."
             )
-        batch = spec.batch(observations, mask, self._memory)
+        batch = policy.inputs(observations, mask, self._memory, seat)
         outputs = {x.name: np.zeros((rows, *x.shape), x.dtype) for x in spec.actions}
         outputs[NEXT_MEMORY], versions = np.zeros_like(self._memory), self._versions.copy()
-        log_probs, wanted = np.full(rows, np.nan), [] if self._keeps_decisions else [*outputs]
+        log_probs, wanted = np.full(rows, np.nan), wanted and [*outputs]
         for version in set(self._versions.tolist()):
             own = self._versions == version
             part = {name: x[own] for name, x in batch.items()}
@@ -172,8 +186,3 @@ class Player:
             self._memory, self._versions = map(
                 np.array, zip(*(x or blank for x in rows), strict=True)
             )
-
-    def keep(self, rows: np.ndarray) -> None:
-        """Go on with only these rows, as when the other episodes are over."""
-        if self._memory is not None:
-            self._memory, self._versions = self._memory[rows], self._versions[rows]

@@ -117,10 +117,12 @@ class LoggingPlayer(Player):
         self._log.open(self._spec)
         self._decided: Columns | None = None
 
-    def act(self, observations: Any, sample: bool = False, mask: Any = None) -> Any:
+    def act(
+        self, observations: Any, sample: bool = False, mask: Any = None, seat: Any = None
+    ) -> Any:
         if self._decided is not None:
             raise InputError("The last `act` has had no `outcome`. Give one after each.")
-        actions, spec = super().act(observations, sample, mask), self._spec
+        actions, spec = super().act(observations, sample, mask, seat), self._spec
         seen = self._leaves(observations)
         if spec.leaf(MASK):
             seen[MASK] = np.asarray(observations[MASK] if mask is None else mask, bool)

@@ -15,7 +15,7 @@ import numpy as np
 
 from tfrl.core.array_spec import MASK, ArraySpec
 from tfrl.core.env_spec import EnvSpec, Observations
-from tfrl.core.errors import InputError, check_format
+from tfrl.core.errors import InputError, check_format, damage_to
 from tfrl.system.files import write_text
 
 log = logging.getLogger(__name__)
@@ -56,14 +56,10 @@ def logged_spec(path: Path) -> EnvSpec | None:
     """The spaces of a log that tfrl wrote."""
     if not (file := spaces_file(path)).is_file():
         return None
-    try:
+    with damage_to(file, "Restore it, or delete it to do without."):
         about = json.loads(file.read_bytes())
         check_format(about["format"], LOG_FORMAT, str(file))
         return EnvSpec.from_json(about["env_spec"])
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        raise InputError(f"{file} is damaged. Restore it, or delete it to do without.") from None
 
 
 def earlier_parts(path: Path) -> list[Path]:

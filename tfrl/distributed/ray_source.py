@@ -3,7 +3,6 @@
 import copy
 import itertools
 import logging
-import traceback
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,11 @@ import numpy as np
 from tfrl.config.config import Config
 from tfrl.config.network_files import with_contents
 from tfrl.core.env_spec import EnvSpec
-from tfrl.core.errors import InputError, RemoteTraceback, RunError, UserCodeError
+from tfrl.core.errors import (
+    RunError,
+    as_data,
+    from_data,
+)
 from tfrl.distributed.ray_cluster import connect, worker_environment
 from tfrl.distributed.weights import WeightWatcher
 from tfrl.distributed.worker import Worker
@@ -40,19 +43,19 @@ class _RemoteWorker:
 
     def collect(
         self, request: Request, weights: list[np.ndarray] | None, version: int
-    ) -> Rollout | tuple[str, str | None]:
+    ) -> Rollout | dict[str, Any]:
         try:
             if weights is not None:
                 self._worker.set_weights(weights, version)
             return self._worker.collect(request)
         except Exception as error:
-            return _failure(error)
+            return as_data(error)
 
-    def call(self, *call: Any) -> list[Any] | tuple[str, str | None]:
+    def call(self, *call: Any) -> list[Any] | dict[str, Any]:
         try:
             return self._worker.call(*call)
         except Exception as error:
-            return _failure(error)
+            return as_data(error)
 
     @cached_property
     def _worker(self) -> Worker:
@@ -62,17 +65,6 @@ class _RemoteWorker:
         for call in calls:  # Those that the worker it replaces had been given.
             worker.call(*call)
         return worker
-
-
-def _failure(error: Exception) -> tuple[str, str | None]:
-    is_explained = type(error) in (InputError, RunError)
-    return str(error), None if is_explained else traceback.format_exc()
-
-
-def _raise_failure(index: int, message: str, trace: str | None) -> None:
-    if trace is None:
-        raise RunError(f"In worker {index}: {message}")
-    raise UserCodeError(f"In worker {index}: {message}") from RemoteTraceback(trace)
 
 
 class RaySource:
@@ -157,7 +149,7 @@ class RaySource:
             self._workers[index], self._versions[index] = self._spawn(), 0
             self._replaced += 1
             return None
-        if type(result) is tuple:
-            _raise_failure(index, *result)
+        if type(result) is dict:
+            raise from_data(result, f"In worker {index}: ")
         self._deaths[index] = 0
         return result

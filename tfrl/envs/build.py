@@ -51,8 +51,7 @@ def build_envs(
     Only a `pausable` batch may be stepped in part.
     """
     if processes:
-        # From the global generator, which a run seeds, so that the children's differ and repeat.
-        return ProcessBatch(config, size, processes, random.getrandbits(62))
+        return ProcessBatch(config, size, processes)
     found = ids.look_up(config.id)
     envs: EnvBatch
     if isinstance(found, Registration) and found.entry_point == "ale_py.env:AtariEnv":

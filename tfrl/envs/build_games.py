@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from tfrl.core import literals
-from tfrl.core.env_spec import EnvConfig, EnvSpec
+from tfrl.core.array_spec import MASK
+from tfrl.core.env_spec import EnvConfig, EnvSpec, GameSpec
 from tfrl.core.errors import InputError, SeveralAgents, flag, require, suggest
 from tfrl.envs import ids
 from tfrl.envs.build import arguments_for, build_envs, wrapped
-from tfrl.envs.games.batch import GameBatch
+from tfrl.envs.games.batch import GameBatch, LateMask
 from tfrl.envs.games.game import Game
 from tfrl.envs.games.petting_zoo import is_petting_zoo, petting_zoo_game
 from tfrl.envs.games.traits import with_traits
+from tfrl.envs.process_batch import GameProcesses
 from tfrl.envs.validation import blamed_on
 from tfrl.system import imports, seeds
 
@@ -27,6 +29,8 @@ def probe(config: EnvConfig) -> EnvSpec:
     with seeds.own_globals(0):
         try:
             with closing(build_envs(config, 1)) as envs:
+                if config.game:
+                    raise InputError(f"--game is for several agents, and {config.id} has one.")
                 if envs.spec.choices and "threads" not in envs.spec.capabilities:
                     envs.reset(np.zeros(envs.size, np.int64))  # Only then does it show a mask.
                 return envs.spec
@@ -36,15 +40,35 @@ def probe(config: EnvConfig) -> EnvSpec:
 
 def game_spec(config: EnvConfig, stored: EnvSpec | None = None) -> EnvSpec:
     """A `stored` spec says what kind of game it is, which otherwise takes a little play."""
-    with seeds.own_globals(0), closing(build_games(config, 1)) as games:
-        if stored and stored.game:
-            specs = [replace(x, time_limit=stored.time_limit) for x in games.spec.specs]
-            return replace(stored.game, groups=games.spec.groups, specs=specs).spec_of(0)
-        return with_traits(config.id, games).spec_of(0)
+    known = stored.game if stored else None
+    with seeds.own_globals(0), closing(build_games(config, 1, known)) as games:
+        try:
+            game = games.spec if known else with_traits(config, games)
+        except LateMask:
+            return game_spec(replace(config, action_mask=True))
+    return replace(game, tells_seats=config.seat_input).spec_of(0)
 
 
-def build_games(config: EnvConfig, size: int, render_mode: str | None = None) -> GameBatch:
-    """Only the first game has the `render_mode`."""
+def build_games(
+    config: EnvConfig,
+    size: int,
+    known: GameSpec | None = None,
+    render_mode: str | None = None,
+    processes: int = 0,
+) -> Any:
+    """With the traits and the masks of a `known` spec. Only the first has the `render_mode`."""
+    if known:
+        config = replace(config, action_mask=any(x.leaf(MASK) for x in known.specs))
+    games = (
+        GameProcesses(config, size, processes) if processes else _batch(config, size, render_mode)
+    )
+    if known:
+        specs = [replace(x, time_limit=known.specs[0].time_limit) for x in games.spec.specs]
+        games.spec = replace(known, groups=games.spec.groups, specs=specs)
+    return games
+
+
+def _batch(config: EnvConfig, size: int, render_mode: str | None) -> GameBatch:
     for name in _FOR_ONE_AGENT:
         if getattr(config, name):
             raise InputError(
@@ -64,7 +88,7 @@ def build_games(config: EnvConfig, size: int, render_mode: str | None = None) ->
     return batch
 
 
-def _make(config: EnvConfig, render_mode: str | None) -> Game:
+def _make(config: EnvConfig, render_mode: str | None) -> Any:
     module, _, name = config.id.rpartition(":")
     library, _, name = name.partition("/")
     if module and name:
@@ -78,6 +102,9 @@ def _make(config: EnvConfig, render_mode: str | None) -> Game:
         return OpenSpielGame(name, {key: literals.restored(x) for key, x in config.args.items()})
     make: Any = _registered(name) if name and library.lower() == "pettingzoo" else None
     make = make or ids.look_up(config.id)
+    if render_mode == "ansi":  # Not every game has text.
+        with closing(plain := _make(config, None)):
+            render_mode = render_mode if plain.has_text else None
     env = make(**arguments_for(make, config, render_mode)) if callable(make) else None
     for wrapper in config.wrappers if is_petting_zoo(env) else ():
         env = wrapped(env, wrapper)

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from tfrl.core.array_spec import ArraySpec, nested
+from tfrl.core.array_spec import MASK, ArraySpec, nested
 from tfrl.core.env_spec import Actions, EnvConfig, EnvSpec, Observations
 from tfrl.core.measures import measures_of
 from tfrl.envs.batch import Step
@@ -73,6 +73,8 @@ class GymBatch:
                     (ended,) = validator.scalars(ended, "terminated")
                     (cut,) = validator.scalars(cut, "truncated")
                 rewards[index] = reward
+                if MASK in info:
+                    validator.note_mask(self.spec)
                 if (
                     type(observation) is np.ndarray
                     and observation.dtype is dtype

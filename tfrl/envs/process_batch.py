@@ -1,6 +1,7 @@
-"""Environments that are shared out among local processes, each running `process.py`."""
+"""Environments or games that are shared out among local processes, each running `process.py`."""
 
 import logging
+import random
 import threading
 import time
 from dataclasses import asdict, replace
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from tfrl.core.env_spec import Actions, EnvConfig, EnvSpec, Observations
-from tfrl.core.errors import InputError, RemoteTraceback, RunError, UserCodeError
+from tfrl.core.errors import InputError, RunError, from_data
 from tfrl.envs.batch import Step
 from tfrl.envs.calling import packed, unpacked
+from tfrl.envs.games.batch import Moves, Turns
 from tfrl.system import subprocesses
 
 log = logging.getLogger(__name__)
@@ -29,37 +31,31 @@ class ProcessDied(RunError):
     """Nothing is wrong with what has been learned, so the run saves it."""
 
 
-def _is_error(note: Any) -> bool:
-    return isinstance(note, dict) and "error" in note
-
-
-class Processes:
-    """Children that each run `program` on a share of the environments."""
-
-    def __init__(
-        self, program: str, config: EnvConfig, size: int, processes: int, seed: int
-    ) -> None:
+class _Processes:
+    def __init__(self, kind: str, config: EnvConfig, size: int, processes: int) -> None:
         self._name, self.size = config.id, size
         edges = np.linspace(0, size, min(processes, size) + 1).round().astype(int).tolist()
         self._shares = [slice(*pair) for pair in pairwise(edges)]
-        self._children = [subprocesses.start(program) for _ in self._shares]
+        self._children = [subprocesses.start("tfrl.envs.process") for _ in self._shares]
         self._awaited: tuple[int, float] | None = None
         self._has_killed, self._closed = False, threading.Event()
         threading.Thread(target=self._watch, name="tfrl-watchdog", daemon=True).start()
+        # From the global generator, which a run seeds, so that the children's differ and repeat.
+        seed = random.getrandbits(62)
         try:
-            orders: list[Any] = [
-                ({"config": asdict(config), "size": x.stop - x.start, "seed": seed + x.start}, {})
-                for x in self._shares
-            ]
-            self._greeting, _ = self._ask(orders)[0]
+            plans = [(kind, asdict(config), x.stop - x.start, seed + x.start) for x in self._shares]
+            spec, capabilities, self.frames_per_second = self._ask(plans)[0]
         except BaseException:
             self.close()
             raise
+        self._spec = replace(EnvSpec.from_json(spec), capabilities=frozenset(capabilities))
 
     def call(self, method: str, args: Any, keywords: Any) -> list[Any]:
-        note, arrays = packed((method, args, keywords))
-        replies = self._ask([(["call", note], arrays)] * len(self._children), is_call=True)
-        return [result for reply in replies for result in unpacked(*reply)]
+        replies = self._ask([("call", method, args, keywords)] * len(self._children))
+        return [result for reply in replies for result in reply]
+
+    def render(self) -> np.ndarray:
+        raise InputError("Environments in other processes cannot be recorded.")
 
     def close(self) -> None:
         self._closed.set()
@@ -89,19 +85,15 @@ class Processes:
                     self._describe(index), seconds,
                 )  # fmt: skip
 
-    def _ask(
-        self, orders: list[tuple[Any, subprocesses.Arrays]], is_call: bool = False
-    ) -> list[tuple[Any, subprocesses.Arrays]]:
-        """All are asked before any is heard, so that they work at the same time."""
+    def _ask(self, orders: list[Any]) -> list[Any]:
+        """An order is a method and its arguments. All are sent first, to be done at one time."""
         replies = []
         try:
             for index, child in enumerate(self._children):
-                subprocesses.send(child.stdin, *orders[index])
+                subprocesses.send(child.stdin, *packed(orders[index]))
             for index, child in enumerate(self._children):
                 self._awaited = index, time.monotonic()
                 replies.append(subprocesses.receive(child.stdout))
-                if _is_error(replies[-1][0]) and not is_call:
-                    break
         except (EOFError, OSError):
             fate = f"died with status {child.wait()}. It may have crashed, or run out of memory."
             if self._has_killed:
@@ -109,51 +101,69 @@ class Processes:
             raise ProcessDied(f"{self._describe(index)} {fate}") from None
         finally:
             self._awaited = None
-        for note in filter(_is_error, (note for note, _ in replies)):
-            if note["traceback"]:
-                raise UserCodeError(note["error"]) from RemoteTraceback(note["traceback"])
-            raise (InputError if note["is_input"] else RunError)(note["error"])
-        return replies
+        for (kind, content), _ in replies:
+            if kind == "error":
+                raise from_data(content)
+        return [unpacked(*reply) for reply in replies]
 
 
-class ProcessBatch(Processes):
+class ProcessBatch(_Processes):
     can_pause = True
 
-    def __init__(self, config: EnvConfig, size: int, processes: int, seed: int) -> None:
-        super().__init__("tfrl.envs.process", config, size, processes, seed)
-        note = self._greeting
-        self.spec = replace(
-            EnvSpec.from_json(note["spec"]), capabilities=frozenset(note["capabilities"])
-        )
-        self.frames_per_second = note["frames_per_second"]
+    def __init__(self, config: EnvConfig, size: int, processes: int) -> None:
+        super().__init__("envs", config, size, processes)
+        self.spec = self._spec
 
     def reset(self, seeds: np.ndarray) -> Observations:
-        replies = self._ask([(["reset"], {"seeds": seeds[x]}) for x in self._shares])
-        self.spec = replace(self.spec, capabilities=frozenset(replies[0][0]))
-        return self._joined(replies)
+        observations: Observations = _joined(self._ask([("reset", seeds[x]) for x in self._shares]))
+        return observations
 
     def step(self, actions: Actions, active: np.ndarray | None = None) -> Step:
-        arrays = dict(actions) if self.spec.action_parts else {"action": actions}
-        arrays["active"] = np.ones(self.size, bool) if active is None else active
-        replies = self._ask(
-            [(["step"], {name: x[rows] for name, x in arrays.items()}) for rows in self._shares]
+        orders = [("step", _rows(actions, x), _rows(active, x)) for x in self._shares]
+        steps = [Step(*reply) for reply in self._ask(orders)]
+        last, measures = dict[int, Any](), dict[int, Any]()
+        for rows, step in zip(self._shares, steps, strict=True):
+            last |= {rows.start + index: x for index, x in step.last_observations.items()}
+            measures |= {rows.start + index: x for index, x in step.measures.items()}
+        seen, rewards, terminated, truncated = map(
+            _joined, zip(*(x[:4] for x in steps), strict=True)
         )
-        last, measures = {}, {}
-        for rows, (ends, parts) in zip(self._shares, replies, strict=True):
-            for index, numbers in ends:
-                measures[rows.start + index] = numbers
-                last[rows.start + index] = {
-                    x.name: parts[f"{index}/{x.name}"] for x in self.spec.observations
-                }
-        rewards, terminated, truncated = (
-            np.concatenate([parts[name] for _, parts in replies])
-            for name in ("rewards", "terminated", "truncated")
-        )
-        return Step(self._joined(replies), rewards, terminated, truncated, last, None, measures)
+        return Step(seen, rewards, terminated, truncated, last, None, measures)
 
-    def render(self) -> np.ndarray:
-        raise InputError("Environments in other processes cannot be recorded.")
 
-    def _joined(self, replies: list[tuple[Any, subprocesses.Arrays]]) -> Observations:
-        names = [leaf.name for leaf in self.spec.observations]
-        return {name: np.concatenate([parts[name] for _, parts in replies]) for name in names}
+class GameProcesses(_Processes):
+    def __init__(self, config: EnvConfig, size: int, processes: int) -> None:
+        super().__init__("games", config, size, processes)
+        assert self._spec.game is not None
+        self.spec = self._spec.game
+
+    def reset(self, seeds: np.ndarray) -> list[Turns]:
+        return self._turns([("reset", seeds[x]) for x in self._shares])
+
+    def step(self, moves: Moves, restart: bool) -> list[Turns]:
+        ends = self._movers.cumsum(axis=0)
+        shares = (map(slice, *bounds) for bounds in zip(ends - self._movers, ends, strict=True))
+        return self._turns([("step", list(map(_rows, moves, x)), restart) for x in shares])
+
+    def _turns(self, orders: list[Any]) -> list[Turns]:
+        replies = [
+            [
+                Turns([(rows.start + n, seat) for n, seat in places], *rest)
+                for places, *rest in reply
+            ]
+            for rows, reply in zip(self._shares, self._ask(orders), strict=True)
+        ]
+        self._movers = np.array([[len(x.movers) for x in reply] for reply in replies])
+        return [Turns(*map(_joined, zip(*x, strict=True))) for x in zip(*replies, strict=True)]
+
+
+def _rows(values: Any, rows: slice) -> Any:
+    if isinstance(values, dict):
+        return {name: x[rows] for name, x in values.items()}
+    return None if values is None else values[rows]
+
+
+def _joined(parts: Any) -> Any:
+    if isinstance(parts[0], dict):
+        return {name: np.concatenate([x[name] for x in parts]) for name in parts[0]}
+    return [y for x in parts for y in x] if isinstance(parts[0], list) else np.concatenate(parts)

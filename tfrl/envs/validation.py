@@ -19,7 +19,7 @@ from tfrl.envs.wrappers import mask_method
 log = logging.getLogger(__name__)
 
 _CHECKS_BETWEEN_BOUNDS = 101
-_warned_of_bounds: set[str] = set()
+_warned_of_bounds, _warned_of_masks = set[str](), set[str]()
 _OLD_GYM = (
     "That is the old Gym interface: see gymnasium.farama.org/introduction/migration_guide, or wrap "
     "it with shimmy's GymV21CompatibilityV0."
@@ -102,6 +102,13 @@ class StepValidator:
                 "--no-action-mask."
             )
         return mask.reshape(shape).astype(bool, copy=False)
+
+    def note_mask(self, spec: EnvSpec) -> None:
+        """A step has shown one."""
+        is_known = self._has_mask or "masks" in spec.capabilities or self._name in _warned_of_masks
+        if spec.choices and not is_known:
+            _warned_of_masks.add(self._name)
+            log.warning("The mask of %s is not obeyed, since its reset gives none.", self._name)
 
     def check(self, observations: Observations, ended: Any = False) -> None:
         """What is cheaper to check for a whole batch. No action is needed where it has `ended`."""

@@ -2,38 +2,38 @@
 
 import inspect
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfrl.core.array_spec import MEMORY
-from tfrl.core.env_spec import EnvSpec, score_text
+from tfrl.core.env_spec import EnvSpec, Observations, batch_size, score_text
 from tfrl.core.errors import InputError
 from tfrl.datasets.reading import read_logs
 from tfrl.estimating.fitted_q import MAX_NUMBERS, FittedQ
 from tfrl.estimating.importance import importance_estimate
 from tfrl.estimating.logged import Estimate, Logged
-from tfrl.evaluation.functions import FunctionPolicy
+from tfrl.evaluation.contestants import Contestant, Function, Trained
 from tfrl.options.commands import EstimateOptions
 
 
 def estimate_all(
-    path: Path, policies: list[tuple[str, Any]], options: EstimateOptions
+    path: Path, policies: list[tuple[str, Contestant]], options: EstimateOptions
 ) -> dict[str, Any]:
-    """A policy is a `SignaturePolicy`, or a function of one observation."""
     estimators: dict[str, Estimator] = {}
     rows = []
     for name, policy in policies:
-        spec = getattr(policy, "spec", None)
-        if inspect.isclass(policy) or (spec and (spec.leaf(MEMORY) or spec.game)):
+        spec = policy.policies[0].spec if isinstance(policy, Trained) else None
+        is_plain = isinstance(policy, Function) and not inspect.isclass(policy.source)
+        if not is_plain and (not spec or spec.leaf(MEMORY) or spec.game):
             raise InputError(f"{name} has a memory or plays a game, so logs cannot judge it.")
         if (key := json.dumps(spec and spec.to_json())) not in estimators:
             estimators[key] = Estimator(_read(path, name, spec, options), options.max_episode_steps)
         estimator = estimators[key]
-        if spec is None:
-            (policy := FunctionPolicy(policy, estimator.logs.spec)).begin_episode()
-        found = estimator(policy)
+        policy.begin()
+        found = estimator(partial(_act, policy, estimator.logs.spec))
         row = {"policy": name, **found._asdict(), "reliable": found.reason is None}
         rows.append({key: x for key, x in row.items() if x is not None})
     logs = estimator.logs
@@ -71,6 +71,12 @@ class Estimator:
         is_within = weighted.low <= fitted.estimate <= weighted.high
         is_narrower = fitted.high - fitted.low < weighted.high - weighted.low
         return fitted if fitted.reason is None and is_within and is_narrower else weighted
+
+
+def _act(policy: Any, spec: EnvSpec, states: Observations) -> Any:
+    if isinstance(policy, Function):
+        return policy.act(spec, states, [""] * batch_size(states))
+    return policy.policies[0].act(states)
 
 
 def _read(path: Path, name: str, spec: EnvSpec | None, options: EstimateOptions) -> Logged:

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tfrl.estimating.logged import Z_90, Estimate, Logged, distinct
+from tfrl.core import intervals
+from tfrl.estimating.logged import Estimate, Logged, distinct
 from tfrl.estimating.neighbours import Neighbours
 from tfrl.estimating.stitching import Stitcher
 
 METHOD = "fitted Q evaluation"
 MAX_NUMBERS = 32
 """In an observation and an action. With more, no two steps are near each other."""
-_RESAMPLES, _T_90 = 15, 1.76
+_RESAMPLES = 15
 _MAX_UNCOVERED, _MAX_UNENDED, _MIN_EPISODES = 0.2, 0.001, 10
 # The columns that are worked out together. Resampled logs follow.
 _VALUE, _LOW, _HIGH, _UNCOVERED, _UNENDED, _FIRST_RESAMPLE = range(6)
@@ -52,12 +53,13 @@ class FittedQ:
             low, high = min(value, returns.min()), max(value, returns.max())
             return Estimate(value, float(low), float(high), METHOD, _uncovered(lost))
         results = self._values(choices)
-        value, spread = results[_VALUE], _T_90 * results[_FIRST_RESAMPLE:].std(ddof=1)
+        value = results[_VALUE]
+        _, spread = intervals.around(0, results[_FIRST_RESAMPLE:].std(ddof=1), _RESAMPLES)
         low, high = min(value, results[_LOW]), max(value, results[_HIGH])
         if stitched:  # The two err differently, so the interval holds both.
             value, lost = stitched.returns.mean(), stitched.is_lost.mean()
-            error = Z_90 * stitched.returns.std() / len(stitched.returns) ** 0.5
-            low, high = min(low, value - error), max(high, value + error)
+            lowest, highest = intervals.of_mean(stitched.returns)
+            low, high = min(low, lowest), max(high, highest)
             high += lost * max(0, returns.max() - value)
         low, high, reason = low - spread, high + spread, None
         if results[_UNCOVERED] > _MAX_UNCOVERED and not stitched:

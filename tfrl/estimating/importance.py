@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tfrl.estimating.logged import Z_90, Estimate, Logged
+from tfrl.core import intervals
+from tfrl.estimating.logged import Estimate, Logged
 
 _MIN_EFFECTIVE_EPISODES = 50
 _MAX_UNLOGGED_SHARE = 0.2
@@ -26,8 +27,8 @@ def importance_estimate(logs: Logged, choices: np.ndarray) -> Estimate | None:
     if 1 / np.square(shares).sum() < _MIN_EFFECTIVE_EPISODES:
         return None
     mean = float(shares @ returns)
-    spread = Z_90 * float(np.linalg.norm(shares * (returns - mean)))
+    low, high = intervals.around(mean, np.linalg.norm(shares * (returns - mean)), len(returns))
     unseen = max(0, 1 - weights.mean() - 2 * weights.std() / len(weights) ** 0.5)
-    low = mean - spread - unseen * (mean - returns.min())
-    high = mean + spread + unseen * (returns.max() - mean)
+    low -= unseen * (mean - returns.min())
+    high += unseen * (returns.max() - mean)
     return Estimate(mean, float(low), float(high), "importance weights")

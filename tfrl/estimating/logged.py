@@ -10,7 +10,6 @@ from tfrl.core.errors import InputError
 from tfrl.datasets.episodes import Episode, as_table
 from tfrl.datasets.log_writer import joined
 
-Z_90 = 1.645
 _CHUNK_BYTES = 2**20
 
 
@@ -55,7 +54,7 @@ class Logged:
         """[B, A]: its greedy actions."""
         rows, size = [], max(1, min(4096, _CHUNK_BYTES // self.spec.observation_bytes))
         for start in range(0, batch_size(states), size):
-            chosen = policy.act({name: x[start : start + size] for name, x in states.items()})
+            chosen = policy({name: x[start : start + size] for name, x in states.items()})
             rows.append(joined(self.spec.actions, by_name(self.spec.actions, chosen, "actions")))
         return np.concatenate(rows)
 

@@ -1,70 +1,96 @@
-"""Whatever can take a seat in a game: a trained policy, a function, chance or a search."""
+"""Whatever can take a seat: a trained policy, a function, chance or a search."""
 
-from typing import Any
+import inspect
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
-from tfrl.core.array_spec import MASK, MEMORY, by_name
-from tfrl.core.env_spec import Observations
-from tfrl.core.errors import InputError
-from tfrl.core.policy import Player
-from tfrl.envs.games.batch import GameBatch, Place
+from tfrl.core.array_spec import MASK, MEMORY, ArraySpec, by_name, nested
+from tfrl.core.env_spec import EnvConfig, EnvSpec, Observations
+from tfrl.core.errors import InputError, UserCodeError
+from tfrl.core.policy import Decision, Player
+from tfrl.envs.games.batch import Place
 from tfrl.envs.games.traits import random_moves
-from tfrl.evaluation.functions import FunctionPolicy
 
 
 class Contestant:
-    def begin(self, games: GameBatch) -> None:
-        """Before each wave of episodes."""
-        self.games = games
+    trained_on: EnvConfig | None = None
+    plays_alone = False
+    """Whether it must play one episode at a time."""
+    keeps_decisions, decision = False, Decision()
+    """What a log needs to know of its last moves."""
+
+    def join(self, table: Any) -> None:
+        """Before the first episode at a table."""
+        self.table = table
 
     def can_play(self, group: int) -> bool:
         return True
+
+    def begin(self) -> None:
+        """Before each wave of episodes."""
 
     def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
         """The leaves of an action for each place."""
         raise NotImplementedError
 
-    def chances(self, group: int, seen: Observations) -> np.ndarray:
+    def chances(self, seats: list[str], seen: Observations) -> np.ndarray:
         """[B, actions]: how likely each move is, from the observation alone."""
         raise InputError("--exploitability needs a trained policy with no memory, or `random`.")
 
-    def end(self, game: int, seat: str, returns: dict[str, float]) -> None:
-        """After a game in which it had this seat."""
+    def end(self, game: int, seats: list[str], returns: Mapping[str, float]) -> None:
+        """After a game in which it had these seats."""
 
 
 class Trained(Contestant):
-    """One policy for each of the groups that it can play."""
+    """A policy for each group that it plays. By default it samples where rivals have secrets."""
 
-    def __init__(self, policies: list[Any], sample: bool) -> None:
-        self._policies, self._sample = policies, sample
+    def __init__(
+        self, policies: list[Any], sample: bool | None = None, path: Path | None = None
+    ) -> None:
+        self.policies, self._sample, self.path = policies, sample, path or policies[0].path
 
-    def begin(self, games: GameBatch) -> None:
-        super().begin(games)
-        self._carried: dict[Place, Any] = {}
+    @property
+    def trained_on(self) -> EnvConfig:  # type: ignore[override]
+        return cast(EnvConfig, self.policies[0].description.env_config)
+
+    def join(self, table: Any) -> None:
+        game = table.spec
+        self._samples = game.mixes_moves if self._sample is None else self._sample
         self._players = {
-            group: Player(policy)
-            for policy in self._policies
-            for group, spec in enumerate(games.spec.specs)
-            if policy.spec.fits(spec) and _is_for(policy, games, group)
+            group: Player(policy, keeps_decisions=self.keeps_decisions)
+            for policy in self.policies
+            for group, spec in enumerate(game.specs)
+            # Two groups may differ only in their bounds, which `fits` overlooks.
+            if not (own := policy.spec.game)
+            or len(own.groups) != len(game.groups)
+            or own.group == group
+            if policy.spec.fits(spec)
         }
 
     def can_play(self, group: int) -> bool:
         return group in self._players
 
+    def begin(self) -> None:
+        self._carried: dict[Place, Any] = {}
+
     def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
         player = self._players[group]
         player.carry([self._carried.get(place) for place in places])
-        chosen = player.act(seen, self._sample)
+        seats = player.policy.spec.seat_numbers([seat for _, seat in places])
+        chosen = player.act(seen, self._samples, seat=seats)
         self._carried |= zip(places, player.carried(), strict=False)
+        self.decision = player.decision
         return by_name(player.policy.spec.actions, chosen, "actions")
 
-    def chances(self, group: int, seen: Observations) -> np.ndarray:
-        policy = self._players[group].policy
+    def chances(self, seats: list[str], seen: Observations) -> np.ndarray:
+        policy = self._players[0].policy
         if policy.spec.leaf(MEMORY):
-            return super().chances(group, seen)
-        outputs = policy.predict(seen)
-        if not (self._sample and "logits" in outputs):
+            return super().chances(seats, seen)
+        outputs = policy.predict(seen, seat=seats)
+        if not (self._samples and "logits" in outputs):
             return np.asarray(outputs["action"][:, None] == np.arange(seen[MASK].shape[1]), float)
         odds = np.exp(outputs["logits"] - outputs["logits"].max(axis=1, keepdims=True), dtype=float)
         return np.asarray(odds / odds.sum(axis=1, keepdims=True))
@@ -75,37 +101,75 @@ class RandomPlayer(Contestant):
         self._rng = np.random.default_rng(seed)
 
     def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
-        return random_moves(self.games.spec.specs[group], seen, self._rng)
+        return random_moves(self.table.spec.specs[group], seen, self._rng)
 
-    def chances(self, group: int, seen: Observations) -> np.ndarray:
+    def chances(self, seats: list[str], seen: Observations) -> np.ndarray:
         return np.asarray(seen[MASK] / seen[MASK].sum(axis=1, keepdims=True))
 
 
-class Function(Contestant):
-    """As for one agent. With no `mask` argument, it gets any mask in a dict with the rest."""
+class InStep(Contestant):
+    """Random moves that are the same in every copy of an environment, and in every episode."""
 
-    def __init__(self, source: Any) -> None:
-        self._source = source
-
-    def begin(self, games: GameBatch) -> None:
-        super().begin(games)
-        self._seated: dict[Place, FunctionPolicy] = {}
+    def begin(self) -> None:
+        self._rng = np.random.default_rng(0)
 
     def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
-        spec, rows = self.games.spec.specs[group], []
-        for row, place in enumerate(places):
-            if place not in self._seated:
-                self._seated[place] = FunctionPolicy(self._source, spec, seat=place[1])
-                self._seated[place].begin_episode()
-            rows.append(self._seated[place].act({k: x[row : row + 1] for k, x in seen.items()}))
-            if MASK in seen and not spec.action.shape and not spec.action_parts:
-                move = rows[-1]["action"].item()
-                if not seen[MASK][row, int(move - spec.action.bounds()[0][0])]:
+        return random_moves(self.table.spec.specs[group], seen, self._rng, is_shared=True)
+
+
+class Function(Contestant):
+    """It takes one observation, and `mask=` and `seat=` if it names them, and returns one action.
+
+    A class is instantiated for each seat and episode. An object's `reset()` is called before each.
+    """
+
+    plays_alone = True  # It may keep state, as a PID controller does.
+
+    def __init__(self, source: Any) -> None:
+        if not callable(source):
+            raise InputError(f"{source!r:.60} is no function. Name one that takes an observation.")
+        self.source = source
+        self._seated: dict[str, tuple[Any, set[str]]] = {}
+
+    def begin(self) -> None:
+        self._seated = {}
+        if hasattr(self.source, "reset") and not inspect.isclass(self.source):
+            _called(self.source.reset)
+
+    def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
+        return self.act(self.table.spec.specs[group], seen, [seat for _, seat in places])
+
+    def act(self, spec: EnvSpec, seen: Observations, seats: list[str]) -> Observations:
+        rows = ({name: x[n] for name, x in seen.items()} for n in range(len(seats)))
+        actions = [self._one(spec, row, seat) for row, seat in zip(rows, seats, strict=True)]
+        moves = {
+            x.name: np.array([_checked(spec, x, y[x.name]) for y in actions]) for x in spec.actions
+        }
+        if any(seats) and MASK in seen and not (spec.action.shape or spec.action_parts):
+            for seat, move, mask in zip(seats, moves["action"], seen[MASK], strict=True):
+                if not mask[int(move - spec.action.bounds()[0][0])]:
                     raise InputError(
-                        f"The function chose {move} for {place[1]}, which is not legal. Give it a "
+                        f"The function chose {move} for {seat}, which is not legal. Give it a "
                         "`mask` argument, and choose where that is true."
                     )
-        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+        return moves
+
+    def _one(self, spec: EnvSpec, leaves: dict[str, Any], seat: str) -> dict[str, Any]:
+        if seat not in self._seated:
+            function = _called(self.source) if inspect.isclass(self.source) else self.source
+            is_offered = seat or MASK in leaves
+            self._seated[seat] = (
+                function,
+                {*(inspect.signature(function).parameters if is_offered else ())},
+            )
+        function, takes = self._seated[seat]
+        plain = {name: x.copy() if x.ndim else x.item() for name, x in leaves.items()}
+        offered = {"mask": plain.get(MASK), "seat": seat or None}
+        keywords = {key: x for key, x in offered.items() if x is not None and key in takes}
+        seen = nested(spec.inputs, plain)
+        if seat and MASK in plain and "mask" not in keywords:  # As PettingZoo gives it.
+            seen = (seen if isinstance(seen, dict) else {"observation": seen}) | {MASK: plain[MASK]}
+        return by_name(spec.actions, _called(function, seen, **keywords), "function's actions")
 
 
 class Search(Contestant):
@@ -113,29 +177,44 @@ class Search(Contestant):
 
     def __init__(self, simulations: int, seed: int) -> None:
         self._simulations, self._seed = simulations, seed % 2**31
-        self._bot: Any = None
 
-    def begin(self, games: GameBatch) -> None:
-        super().begin(games)
-        game: Any = games.games[0]
-        if not hasattr(game, "rules") or game.has_secrets():
+    def join(self, table: Any) -> None:
+        self._games = getattr(table, "games", [None])
+        rules = getattr(self._games[0], "rules", None)
+        if (
+            not rules
+            or self._games[0].has_secrets()
+            or rules.get_type().reward_model.name != "TERMINAL"
+        ):
             raise InputError(
-                "mcts searches OpenSpiel's games that have turns and no secrets. Name a policy, a "
-                "function or random."
+                "mcts searches OpenSpiel's games that have turns and no secrets, and pay only at "
+                "the end. Name a policy, a function or random."
             )
         import pyspiel
 
         rollouts = pyspiel.RandomRolloutEvaluator(1, self._seed)
-        self._bot = self._bot or pyspiel.MCTSBot(
-            game.rules, rollouts, 2.0, self._simulations, 1000, False, self._seed, False
+        self._bot = pyspiel.MCTSBot(
+            rules, rollouts, 2.0, self._simulations, 1000, False, self._seed, False
         )
 
     def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
-        games: Any = self.games.games
-        return {"action": np.array([self._bot.step(games[game].state) for game, _ in places])}
+        return {"action": np.array([self._bot.step(self._games[n].state) for n, _ in places])}
 
 
-def _is_for(policy: Any, games: GameBatch, group: int) -> bool:
-    """Two groups may differ only in their bounds, which `fits` overlooks."""
-    own = policy.spec.game
-    return not own or len(own.groups) != len(games.spec.groups) or own.group == group
+def _checked(spec: EnvSpec, leaf: ArraySpec, action: Any) -> np.ndarray:
+    try:
+        value = leaf.checked_batch(np.reshape(action, (1, *leaf.shape)))[0]
+    except ValueError:
+        raise InputError(
+            f"The function returned {action!r:.80}, which is no action of an environment with "
+            f"{spec.summary()}. Return one action for one observation."
+        ) from None
+    low, high = (bound.reshape(leaf.shape) for bound in leaf.bounds())
+    return np.asarray(value.clip(low, high), leaf.dtype)  # As a trained policy's actions are.
+
+
+def _called(function: Any, *args: Any, **keywords: Any) -> Any:
+    try:
+        return function(*args, **keywords)
+    except Exception as error:
+        raise UserCodeError(f"The policy's function raised {error!r}") from error

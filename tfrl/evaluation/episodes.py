@@ -1,209 +1,170 @@
-"""Playing whole episodes with any policy. `eval`, `play` and training all use this loop."""
+"""The one loop that plays whole episodes, for any contestant. One agent is a game of one seat."""
 
-import html
+import itertools
 import logging
-import tempfile
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 
-from tfrl.core.array_spec import by_name
-from tfrl.core.env_spec import EnvConfig, EnvSpec, Observations, score_text
-from tfrl.core.errors import InputError, RunError
-from tfrl.core.measures import SUCCESS, columns, means
-from tfrl.core.policy import Decision, Player, Policy
-from tfrl.envs.batch import EnvBatch, Step
-from tfrl.envs.build import build_envs
-from tfrl.evaluation.functions import FunctionPolicy
-from tfrl.evaluation.video import Viewer, video_file, video_html, window
-from tfrl.system import runtime, seeds
+from tfrl.core.env_spec import GameSpec, Observations, score_text
+from tfrl.core.errors import InputError, listed
+from tfrl.core.measures import columns, means
+from tfrl.envs.games.batch import Games, Turns
+from tfrl.evaluation.contestants import Contestant
+from tfrl.evaluation.results import Evaluation
+from tfrl.evaluation.video import Viewer
+from tfrl.system import seeds
 
 log = logging.getLogger(__name__)
 
 STEPS_WITHOUT_A_LIMIT = 10_000
-DEFAULT_GAMES = 10
 _SECONDS_BETWEEN_LINES = 3.0
 
 
-class Recorder(Protocol):
-    def add(
-        self,
-        spec: EnvSpec,
-        before: Observations,
-        actions: Observations,
-        step: Step,
-        active: np.ndarray,
-        decision: Decision,
-    ) -> None: ...
-
-    def end_episodes(self) -> None: ...
-
-
 @dataclass
-class Evaluation:
-    """Raw, undiscounted results, one entry an episode."""
-
-    env: str
-    seed: int
-    returns: list[float] = field(default_factory=list)
-    lengths: list[int] = field(default_factory=list)
-    cut: int = 0
-    """Episodes stopped unfinished, because the environment has no time limit of its own."""
+class _Episode:
+    own: list[str]
+    """The policy's seats. With none, it has them all."""
+    returns: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    moves: Counter[str] = field(default_factory=Counter)
     measures: list[dict[str, float]] = field(default_factory=list)
-    """The numbers in each episode's last `info`."""
-    video: str | None = None
-    """The file that they were recorded to, if any."""
-    draw: Callable[[Path], Any] | None = field(default=None, repr=False, compare=False)
-    """Records the first episode again, for a notebook."""
+    trace: int = 0
 
-    @property
-    def info(self) -> dict[str, float]:
-        """The mean of each of those numbers, over the episodes that have it."""
-        return means(columns(self.measures))
-
-    @property
-    def success_rate(self) -> float | None:
-        """The mean of `is_success`, if the environment reports it."""
-        return self.info.get(SUCCESS)
-
-    @property
-    def mean_return(self) -> float:
-        return float(np.mean(self.returns))
-
-    def to_json(self) -> dict[str, Any]:
-        values = {name: x for name, x in vars(self).items() if name not in ("measures", "draw")}
-        success = {} if self.success_rate is None else {"success_rate": self.success_rate}
-        return values | {"mean_return": self.mean_return, "info": self.info} | success
-
-    def _repr_html_(self) -> str:
-        score = score_text(self.mean_return)
-        text = f"{self.env}: mean return {score} over {len(self.returns)} episodes."
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(self.video or Path(folder, "episode.mp4"))
-            if not self.video and self.draw:
-                with suppress(InputError, RunError):  # Not every environment can draw itself.
-                    self.draw(path)
-            return f"{video_html(path)}<pre>{html.escape(text)}</pre>"
+    def is_own(self, seat: str) -> bool:
+        return not self.own or seat in self.own
 
 
 def play_episodes(
-    policy: Policy,
-    envs: EnvBatch,
+    table: Games,
+    policy: Contestant,
     env_id: str,
     episodes: int,
     seed: int,
     *,
-    sample: bool = False,
+    opponent: Contestant | None = None,
+    seat: str | None = None,
     viewers: Sequence[Viewer] = (),
     show_every: int = 1,
     max_steps: int | None = None,
     shows_progress: bool = False,
     should_stop: Callable[[], bool] = lambda: False,
-    recorder: Recorder | None = None,
 ) -> Evaluation:
-    """Play in waves of `envs.size`. Viewers see the first environment.
+    """Play in waves of `table.size`. Viewers see the first environment.
 
     Episode i has the same seed however many are played at once, and every episode that starts
     counts, so short ones are not favoured.
     """
-    max_steps = max_steps or envs.spec.time_limit or STEPS_WITHOUT_A_LIMIT
+    game, result, due = table.spec, Evaluation(env_id, seed), time.monotonic()
+    limit = max_steps or max(game.specs[0].time_limit or 0, STEPS_WITHOUT_A_LIMIT)
+    contestants = [policy, *filter(None, [opponent])]
+    for each in contestants:
+        each.join(table)
+    seatings = _seatings(game, policy, opponent, seat)
     rng = seeds.generator(seed, seeds.Purpose.EVALUATING)
-    result, due = Evaluation(env_id, seed), time.monotonic() + _SECONDS_BETWEEN_LINES
-    for start in range(0, episodes, envs.size):
-        count = min(envs.size, episodes - start)
-        observations = envs.reset(seeds.environment_seeds(rng, envs.size))
-        active = np.arange(envs.size) < count
-        returns, lengths = np.zeros(envs.size), np.zeros(envs.size, np.int64)
-        actions = {x.name: np.zeros((envs.size, *x.shape), x.dtype) for x in envs.spec.actions}
-        player = Player(policy, keeps_decisions=bool(recorder))
-        if isinstance(policy, FunctionPolicy):
-            policy.begin_episode()
-        measures: dict[int, dict[str, float]] = {}
-        for step_number in range(max_steps):
-            if shows_progress and time.monotonic() > due:
-                due = time.monotonic() + _SECONDS_BETWEEN_LINES
-                log.info(
-                    "Episode %d of %d, step %s: return %s.",
-                    start + 1, episodes, f"{step_number:,}", score_text(returns[0]),
-                )  # fmt: skip
+    all_seeds = seeds.environment_seeds(rng, episodes).repeat(len(seatings))[:episodes]
+    for start in range(0, episodes, table.size):
+        own_seeds = all_seeds[start : start + table.size]
+        wave = [_Episode(seatings[(start + n) % len(seatings)]) for n in range(len(own_seeds))]
+        turns = table.reset(own_seeds)
+        for each in contestants:
+            each.begin()
+        for step in itertools.count():
             if should_stop():
                 return result
-            if viewers and active[0] and step_number % show_every == 0:
-                image = envs.render()
+            if shows_progress and time.monotonic() > due + _SECONDS_BETWEEN_LINES:
+                due, score = time.monotonic(), score_text(next(iter(wave[0].returns.values()), 0))
+                log.info("Episode %d of %d, step %d: return %s.", start + 1, episodes, step, score)
+            is_shown = viewers and step % show_every == 0
+            if is_shown and (image := table.render()) is not None:
                 for show in viewers:
                     show(image)
-            # An environment that cannot pause goes on, uncounted, and so still needs actions.
-            rows = active if envs.can_pause else slice(None)
-            chosen = player.act({name: x[rows] for name, x in observations.items()}, sample)
-            for name, values in by_name(envs.spec.actions, chosen, "actions").items():
-                actions[name][rows] = values
-            step = envs.step(actions if envs.spec.action_parts else actions["action"], active)
-            if recorder:
-                decision = Decision(np.full(envs.size, np.nan), np.zeros(envs.size, np.int64))
-                decision.log_probs[rows], decision.versions[rows] = player.decision
-                recorder.add(envs.spec, observations, actions, step, active, decision)
-            observations = step.observations
-            returns += step.rewards * active
-            lengths += active
-            measures |= {index: x for index, x in step.measures.items() if active[index]}
-            going_on = active & ~(step.terminated | step.truncated)
-            player.keep(going_on[active] if envs.can_pause else np.ones(envs.size, bool))
-            if not (active := going_on).any():
+            going_on = set().union(*(_note(wave, x) for x in turns))
+            if not going_on or step == limit * len(game.seats):
                 break
-        if recorder:
-            recorder.end_episodes()
-        result.measures += [measures.get(index, {}) for index in range(count)]
-        result.returns += returns[:count].tolist()
-        result.lengths += lengths[:count].tolist()
-        result.cut += int(active.sum())
+            moves = [_answer(wave, game, n, x, contestants) for n, x in enumerate(turns)]
+            turns = table.step(moves, restart=False)
+        for index, episode in enumerate(wave):
+            _report(result, episode, game, is_cut=index in going_on)
+            for each, is_own in zip(contestants, (True, False), strict=False):
+                own = [x for x in episode.returns if episode.is_own(x) == is_own]
+                each.end(index, own, episode.returns)
+    if result.cut and not max_steps:
+        log.warning(
+            "%d of %d episodes were cut after %s steps. Give %s a time limit%s.", result.cut,
+            episodes, f"{limit:,}", env_id, ", with --max-episode-steps" * (len(game.seats) == 1),
+        )  # fmt: skip
     return result
 
 
-def viewers_for(
-    stack: ExitStack, title: str, frames_per_second: float, video: Path | None, render: bool
-) -> list[Viewer]:
-    wanted = [video_file(video, frames_per_second)] if video else []
-    wanted += [window(title, frames_per_second)] if render else []
-    return list(map(stack.enter_context, wanted))
-
-
-def evaluate_policy(
-    policy: Policy,
-    spec: EnvSpec,
-    env: EnvConfig,
-    episodes: int,
-    seed: int,
-    *,
-    sample: bool = False,
-    games: int | None = None,
-    video: Path | None = None,
-    render: bool = False,
-    should_stop: Callable[[], bool] = lambda: False,
-    recorder: Recorder | None = None,
-) -> Evaluation:
-    """Build the environments, play, and clean up. When watching, games go one at a time."""
-    watched = bool(video or render)
-    # A function may keep state, as a PID controller does, so it plays one episode at a time.
-    is_alone = env.single_instance or isinstance(policy, FunctionPolicy)
-    games = 1 if is_alone else min(episodes, games or (1 if watched else DEFAULT_GAMES))
-    with seeds.own_globals(seed), ExitStack() as stack:
-        envs = build_envs(
-            env, games, pausable=True, render=watched, threads=runtime.cpu_count(), raw_rewards=True
+def _seatings(
+    game: GameSpec, policy: Contestant, opponent: Contestant | None, wanted: str | None
+) -> list[list[str]]:
+    """The seats that the policy takes together, in turn: a side among rivals, and else one."""
+    own = [x for x in game.seats if policy.can_play(game.group_of(x))]
+    if not own:
+        raise InputError(
+            f"The policy was made for another game: this has {game.specs[0].summary()}."
         )
-        stack.enter_context(closing(envs))
-        if not spec.fits(envs.spec):
-            raise InputError(
-                f"The policy was made for {spec.summary()}, but {env.id} has "
-                f"{envs.spec.summary()}. Use the environment that it was trained on."
-            )
-        viewers = viewers_for(stack, env.id, envs.frames_per_second, video, render)
-        return play_episodes(
-            policy, envs, env.id, episodes, seed,
-            sample=sample, viewers=viewers, should_stop=should_stop, recorder=recorder,
-            shows_progress=True,
-        )  # fmt: skip
+    if wanted is not None and not policy.can_play(game.group_of(wanted)):
+        raise InputError(f"The policy was not made for the seat {wanted}. It plays {listed(own)}.")
+    if opponent is None:
+        if others := [x for x in game.seats if x not in own]:
+            raise InputError(f"The policy cannot play {listed(others)}. Say who does: --against.")
+        return [[]]
+    unfilled = {x for x in game.seats if not opponent.can_play(game.group_of(x))}
+    sides = [[x for x in side if x in own] for side in game.sides_of([wanted] if wanted else own)]
+    if not (seatings := [x for x in sides if unfilled <= {*x}]):
+        raise InputError(
+            f"The opponent was made for another seat: it cannot play {listed(sorted(unfilled))}."
+        )
+    return seatings
+
+
+def _note(wave: list[_Episode], turns: Turns) -> set[int]:
+    """Returns the games in which one of these seats must move."""
+    going_on, ended = set(), (turns.terminated | turns.truncated).tolist()
+    for row, (index, seat) in enumerate(turns.places):
+        episode = wave[index]
+        episode.returns[seat] += turns.rewards.item(row)
+        if not ended[row]:
+            going_on.add(index)
+        elif episode.is_own(seat):
+            episode.measures.append(turns.measures[row])
+    return going_on
+
+
+def _answer(
+    wave: list[_Episode], game: GameSpec, group: int, turns: Turns, contestants: list[Contestant]
+) -> Observations:
+    movers = turns.movers
+    places = [turns.places[row] for row in movers.tolist()]
+    seen = {name: x[movers] for name, x in turns.observations.items()}
+    moves = {x.name: np.zeros((len(places), *x.shape), x.dtype) for x in game.specs[group].actions}
+    for contestant, is_own in zip(contestants, (True, False), strict=False):
+        if rows := [n for n, (index, x) in enumerate(places) if wave[index].is_own(x) == is_own]:
+            part = seen if len(rows) == len(places) else {k: x[rows] for k, x in seen.items()}
+            for name, values in contestant.moves(group, [places[n] for n in rows], part).items():
+                moves[name][rows] = values
+    for (index, seat), *arrays in zip(places, *seen.values(), *moves.values(), strict=True):
+        episode = wave[index]
+        episode.moves[seat] += 1
+        episode.trace = hash((episode.trace, *[x.tobytes() for x in arrays]))
+    return moves
+
+
+def _report(result: Evaluation, episode: _Episode, game: GameSpec, is_cut: bool) -> None:
+    result.cut += is_cut
+    result.traces.append(hash((episode.trace, *episode.returns.values())))
+    result.measures.append(means(columns(episode.measures)))
+    result.lengths.append(max(episode.moves[x] for x in episode.own or episode.moves))
+    result.seats += [", ".join(episode.own)] * bool(episode.own)
+    if not (episode.own and game.has_rivals):
+        result.returns.append(float(np.mean([*episode.returns.values()])))
+        return
+    mine, margin, points = game.outcome(episode.own[0], episode.returns)
+    result.returns.append(mine)
+    result.margins.append(margin)
+    result.points.append(None if is_cut else points)

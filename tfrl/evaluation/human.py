@@ -1,53 +1,71 @@
 """A person at the terminal, as a seat in a game."""
 
 import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
 from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import Observations, score_text
-from tfrl.core.errors import InputError
-from tfrl.envs.games.batch import GameBatch, Place
+from tfrl.core.errors import InputError, suggest
+from tfrl.envs.games.batch import Place
 from tfrl.evaluation.contestants import Contestant
 
 _SYMBOLS = "XO#@"
 
 
 class Human(Contestant):
-    def begin(self, games: GameBatch) -> None:
-        super().begin(games)
-        if any(x.action.kind != "discrete" or x.action.shape for x in games.spec.specs):
+    plays_alone = True
+
+    def join(self, table: Any) -> None:
+        if any(x.action.kind != "discrete" or x.action.shape for x in table.spec.specs):
             raise InputError("A person can play only where a move is one Discrete choice.")
+        if sys.stdin is None or sys.stdin.closed:
+            raise InputError("A person types moves on standard input, which is closed. Open it.")
+        with suppress(AttributeError, OSError):  # It is no file, or has been read from.
+            sys.stdin.reconfigure(errors="replace")  # type: ignore[union-attr]
+        self._spec, self._game = table.spec, getattr(table, "games", [None])[0]
 
     def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
-        leaf, chosen = self.games.spec.specs[group].action, []
-        for row, (index, seat) in enumerate(places):
-            game, own = self.games.games[index], {name: x[row] for name, x in seen.items()}
-            legal = np.flatnonzero(own.pop(MASK, np.ones(leaf.choices()))) + int(
-                leaf.bounds()[0][0]
-            )
-            _say(f"\n{game.text(seat) or _drawn(own)}")
-            chosen.append(_ask(seat, {x: game.move_name(seat, x) for x in legal.tolist()}))
+        game, leaf, chosen = self._game, self._spec.specs[group].action, []
+        for row, (_, seat) in enumerate(places):
+            own = {name: x[row] for name, x in seen.items()}
+            legal = np.flatnonzero(own.pop(MASK, np.ones(leaf.choices()))) + leaf.bounds()[0][0]
+            _say(f"\n{(game and game.text(seat)) or _drawn(own)}")
+            names = {x: game.move_name(seat, x) if game else str(x) for x in map(int, legal)}
+            chosen.append(_ask(seat or "the agent", names))
         return {"action": np.array(chosen)}
 
-    def end(self, game: int, seat: str, returns: dict[str, float]) -> None:
-        mine, best = returns[seat], max((x for k, x in returns.items() if k != seat), default=0)
-        verdict = "You won" if mine > best else "You lost" if mine < best else "It is a draw"
-        board = self.games.games[game].text(seat)
-        _say(f"\n{board}\n" * bool(board) + f"{verdict}, with a return of {score_text(mine)}.")
+    def end(self, game: int, seats: list[str], returns: Mapping[str, float]) -> None:
+        if seats and self._spec.has_rivals:
+            mine, _, points = self._spec.outcome(seats[0], returns)
+            verdict = {1: "You won", 0.5: "It is a draw", 0: "You lost"}[points]
+            board = self._game.text(seats[0])
+            _say(f"\n{board}\n" * bool(board) + f"{verdict}, with a return of {score_text(mine)}.")
 
 
 def _ask(seat: str, names: dict[int, str]) -> int:
+    """A move has its name and its number, but no word that could mean another move."""
+    moves, numbers = {x: n for n, x in names.items()}, {str(n): n for n in names}
     listing = ", ".join(x if x == str(n) else f"{n} for {x}" for n, x in names.items())
-    by_word = {x.lower(): n for n, x in names.items()} | {str(n): n for n in names}
+    if len(moves) < len(names):
+        moves = numbers
+    elif any(x.lstrip("-").isdigit() for x in moves):
+        listing = ", ".join(moves)
+    else:
+        # Case counts in notation: bxc3 is a pawn's move, and Bxc3 a bishop's.
+        moves = numbers | {x.lower(): n for x, n in moves.items() if x.isalpha()} | moves
     while True:
         _say(f"Your move as {seat} ({listing}): ", end="")
-        if not (line := sys.stdin.readline()) or line.strip().lower() in {"q", "quit"} - {*by_word}:
+        word = (line := sys.stdin.readline()).strip()
+        if (key := word.lower() if word.isalpha() and word not in moves else word) in moves:
+            return moves[key]
+        if not line or key in ("q", "quit"):
             _say("\nThe game was left unfinished.")
             raise KeyboardInterrupt
-        if (word := line.strip().lower()) in by_word:
-            return by_word[word]
-        _say(f"{word!r:.40} is not a legal move. Type one of those listed, or q to leave.")
+        _say(f"{word!r:.40} is not a legal move.{suggest(word, moves)} Type one, or q to leave.")
 
 
 def _drawn(leaves: Observations) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrl.core.array_spec import MEMORY
+from tfrl.core.array_spec import MEMORY, SEAT
 from tfrl.core.env_spec import Observations
 from tfrl.core.errors import RunError
 from tfrl.core.measures import columns
@@ -76,6 +76,8 @@ class _Group:
         """Note the turns, and choose a move for each that needs one."""
         episodes, previous = self._follow(turns)
         seen, movers = dict(turns.observations), turns.movers
+        if (spec := self._explorer.spec).leaf(SEAT):
+            seen[SEAT] = spec.seat_numbers([seat for _, seat in turns.places])
         if memory := self._explorer.memory:
             seen[MEMORY] = np.zeros((len(episodes), *memory.shape), memory.dtype)
             for row, episode in enumerate(episodes):

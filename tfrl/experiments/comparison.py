@@ -14,6 +14,7 @@ import numpy as np
 from scipy import stats
 
 from tfrl.agents.registry import BUILTIN_AGENTS
+from tfrl.core import intervals
 from tfrl.core.errors import InputError, suggest
 from tfrl.options.base import Tag, tagged
 from tfrl.options.run import RunOptions
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 # A run that got less far than this share of its group's furthest stopped early.
 _FAR_ENOUGH = 0.9
-_RESAMPLES = 2000
+_LEVEL = 0.95
 MIN_SEEDS = 3
 _MAX_POINTS, _MAX_NAMED_DIFFERENCES = 2000, 4
 
@@ -125,29 +126,23 @@ def centre(values: np.ndarray, statistic: str, axis: int = 0) -> Any:
 
 
 def interval(values: np.ndarray, statistic: str) -> tuple[Any, Any] | None:
-    """A 95% percentile bootstrap interval over the first axis. One seed has none."""
-    if len(values) < 2:
+    """At 95%, over the first axis. One seed has none."""
+    if (count := len(values)) < 2:
         return None
-    result = stats.bootstrap(
-        (values,), lambda sample, axis: centre(sample, statistic, axis), n_resamples=_RESAMPLES,
-        batch=50, axis=0, method="percentile", rng=np.random.default_rng(0),
-    )  # fmt: skip
-    return result.confidence_interval.low, result.confidence_interval.high
+    # A trimmed mean varies as these values' mean does (Tukey and McLaughlin, 1963).
+    trimmed, ranked = count // 4 * (statistic == "iqm"), np.sort(values, axis=0)
+    kept = ranked.clip(ranked[trimmed], ranked[-1 - trimmed])
+    spread = (kept - kept.mean(axis=0)) * count / (count - 2 * trimmed)
+    return intervals.of_mean(centre(values, statistic) + spread, _LEVEL)
 
 
 def improvement(first: Any, second: Any) -> dict[str, Any]:
-    """How likely a run of the first is to score above one of the second (Agarwal et al., 2021).
-
-    A tie counts half. The 95% interval is Newcombe's (2006, method 5): a bootstrap would claim
-    certainty whenever a few seeds happen not to overlap.
-    """
+    """How likely a run of the first is to score above one of the second. A tie counts half."""
     wins = (np.sign(np.subtract.outer(first, second)) + 1) / 2
     if min(wins.shape) < MIN_SEEDS:
         return {"probability": None, "interval": None}
-    p, others = np.linspace(0, 1, 10_001), np.mean(wins.shape) - 1
-    variance = p * (1 - p) * (1 + others * ((1 - p) / (2 - p) + p / (1 + p))) / wins.size
-    plausible = p[np.abs(wins.mean() - p) <= stats.norm.ppf(0.975) * np.sqrt(variance)]
-    return {"probability": float(wins.mean()), "interval": plausible[[0, -1]].tolist()}
+    share = float(wins.mean())
+    return {"probability": share, "interval": [*intervals.of_ranking(share, wins.shape, _LEVEL)]}
 
 
 def _values(run: RunDirectory) -> dict[str, Any]:

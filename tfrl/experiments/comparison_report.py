@@ -45,7 +45,7 @@ def text(result: dict[str, Any]) -> str:
         bounds = " to ".join(map(score_text, each["interval"])) if each["interval"] else "-"
         counts = str(len(each["runs"])), f"{each['steps']:,}"
         rows.append((each["label"], *counts, score_text(each["score"]), bounds))
-    note = f"Each run's last {result['metric']}; the interval is a bootstrap over seeds."
+    note = f"Each run's last {result['metric']}; the interval is over seeds."
     lines = [aligned(rows), "", note]
     sentence = "A run of {first} is above one of {second}: {probability:.0%} ({0:.0%} to {1:.0%})."
     lines += [sentence.format(*x["interval"], **x) for x in result["pairs"] if x["interval"]]

@@ -2,13 +2,12 @@
 
 import gc
 import logging
-import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 
 from tfrl.config.config import Config
-from tfrl.core.errors import InputError, UserCodeError, flag
+from tfrl.core.errors import InputError, as_data, flag
 from tfrl.options.base import Tag
 from tfrl.runs.directory import RunDirectory
 from tfrl.system import subprocesses
@@ -65,9 +64,7 @@ def run_job(job: Job) -> Result:
         scores = [x[options.best_tag] for x in evaluations if is_scored and options.best_tag in x]
         return {"state": state, "scores": scores, "progress": training.progress.to_json()}
     except Exception as error:
-        trace = traceback.format_exc() if isinstance(error, UserCodeError) else ""
-        failure = {"error": str(error) or repr(error), "is_input": isinstance(error, InputError)}
-        return {"state": "failed", "scores": [], "traceback": trace, **failure}
+        return {"state": "failed", "scores": [], **as_data(error)}
     finally:
         gc.collect()  # An agent is full of cycles.
 

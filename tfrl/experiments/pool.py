@@ -4,11 +4,12 @@ import queue
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 from tfrl.config.builder import network_threads
 from tfrl.config.config import Config
 from tfrl.core.env_spec import EnvSpec
+from tfrl.core.errors import RunError, as_data
 from tfrl.experiments.job import Job, Result, run_job
 from tfrl.system import runtime, subprocesses
 
@@ -67,10 +68,7 @@ class Pool:
                 free.append(place)
                 yield job, result
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: Any) -> None:
+    def close(self) -> None:
         alive = list(self._children.values())
         for child in alive:
             subprocesses.interrupt(child)  # A run under way saves first.
@@ -95,5 +93,9 @@ class Pool:
         except Exception as error:  # The end of a pipe, or one of Ray's own errors.
             if dead := self._children.pop(place, None):
                 subprocesses.stop([dead])
-            return {"state": "failed", "scores": [], "error": f"Its process died ({error!r:.200})."}
+            return {
+                "state": "failed",
+                "scores": [],
+                **as_data(RunError(f"Its process died ({error!r:.200}).")),
+            }
         return result

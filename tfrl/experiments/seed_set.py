@@ -2,12 +2,17 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from tfrl.config.config import Config, user_code
 from tfrl.config.resolve import resolve
-from tfrl.core.errors import InputError, RemoteTraceback, RunError, SetInterrupted, UserCodeError
+from tfrl.core.errors import (
+    InputError,
+    SetInterrupted,
+    from_data,
+)
 from tfrl.experiments.job import Job, training_for
 from tfrl.experiments.pool import Pool, gpus_for, shared_values
 from tfrl.options.base import Tag, validate
@@ -74,11 +79,11 @@ def _side_by_side(jobs: list[Job], count: int, gpus: list[str]) -> list[Progress
     parent = Path(jobs[0]["run_dir"]).parent
     log.info("Training %d seeds, %d at a time, in %s.", len(jobs), count, parent)
     ends, failures = {}, []
-    with Pool(count, gpus) as pool:
+    with closing(Pool(count, gpus)) as pool:
         for job, result in pool.results(iter(jobs)):
             if result["state"] == "failed":
-                failures.append(result | {"error": f"{job['run_dir']}: {result['error']}"})
-                log.warning("%s The other seeds go on.", failures[-1]["error"])
+                failures.append(from_data(result, f"{job['run_dir']}: "))
+                log.warning("%s The other seeds go on.", failures[-1])
                 continue
             findings = [Finding(**x) for x in result["progress"]["findings"]]
             ours = {"run_dir": Path(job["run_dir"]), "metrics": {}, "findings": findings}
@@ -86,8 +91,6 @@ def _side_by_side(jobs: list[Job], count: int, gpus: list[str]) -> list[Progress
             for finding in findings:
                 log.info("%s: %s", job["run_dir"], finding.message)
             log.info("%s", end.summary())
-    for failure in failures:
-        if failure.get("traceback"):
-            raise UserCodeError(failure["error"]) from RemoteTraceback(failure["traceback"])
-        raise (InputError if failure.get("is_input") else RunError)(failure["error"])
+    if failures:
+        raise failures[0]
     return [ends[job["run_dir"]] for job in jobs]

@@ -10,6 +10,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean, median
@@ -24,7 +25,7 @@ from tfrl.config.migrations import migrate
 from tfrl.config.reading import canonical_keys
 from tfrl.config.resolve import resolve
 from tfrl.core.env_spec import score_text
-from tfrl.core.errors import InputError, RunError, SetInterrupted, check_format, require
+from tfrl.core.errors import InputError, RunError, SetInterrupted, check_format, damage_to, require
 from tfrl.experiments import sweep_report
 from tfrl.experiments.job import Job, require_same
 from tfrl.experiments.pool import Pool, gpus_for, shared_values
@@ -87,7 +88,7 @@ class Search:
                 self._state = self._opened(file)
                 self._require_no_strays()
                 log.info("Sweep directory: %s", self._folder)
-                with Pool(self._jobs, self._gpus, self._ray) as pool:
+                with closing(Pool(self._jobs, self._gpus, self._ray)) as pool:
                     self._work(pool, self._trial_jobs())
                     leaders = self._leaders()
                     self._work(pool, self._rerun_jobs(leaders))
@@ -113,10 +114,8 @@ class Search:
         # The folder may be a colleague's: its trials choose nothing but what this command varies.
         distributions = self._space.distributions
         for options in filter(None, (x["options"] for x in state["trials"])):
-            try:
+            with damage_to(file):
                 create_trial(params=options, distributions=distributions, value=0)
-            except ValueError as error:
-                raise InputError(f"{file} is damaged ({error}). Restore it.") from None
         ended = sum(x["state"] != "running" for x in state["trials"])
         log.info("Carrying on after %d trials.", ended)
         return state
@@ -232,7 +231,7 @@ def _merit(same: list[Trial]) -> tuple[float, float]:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    try:
+    with damage_to(file):
         state: dict[str, Any] = json.loads(file.read_bytes())
         check_format(state["format"], SWEEP_FORMAT, str(file))
         for trial in state["trials"]:
@@ -242,10 +241,6 @@ def _read(file: Path) -> dict[str, Any]:
                     raise ValueError(f"{entry['name']!r} is no trial")
         space = migrate(state["space"], str(file))
         return state | {"values": migrate(state["values"], str(file)), "space": space}
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged ({error}). Restore it.") from None
 
 
 def _with_evaluations(config: Config, is_chosen: bool) -> Config:

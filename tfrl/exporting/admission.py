@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from tfrl.config import trust
+from tfrl.core import intervals
 from tfrl.core.env_spec import score_text
 from tfrl.core.errors import InputError, RunError
 from tfrl.core.measures import SUCCESS
 from tfrl.core.policy import SignaturePolicy
-from tfrl.evaluation.contestants import Trained
-from tfrl.evaluation.episodes import evaluate_policy
-from tfrl.evaluation.playing_games import play_game
+from tfrl.evaluation.contestants import RandomPlayer, Trained
+from tfrl.evaluation.playing import play
 from tfrl.exporting.description import Description
 from tfrl.exporting.saved_model import example_observations
 from tfrl.exporting.saved_policy import SavedPolicy
@@ -60,7 +60,8 @@ def admit(
     loss = (theirs.mean() - ours.mean()) * (1 if new.best_is == "highest" else -1)
     is_paired = len(ours) == len(theirs) > 1
     error = np.std(ours - theirs, ddof=1) / len(ours) ** 0.5 if is_paired else 0
-    margin = max(_MAX_LOSS * abs(theirs.mean()), (3 if new.env_spec.game else 2) * error)
+    _, noise = intervals.around(0, error, max(2, len(ours)), 0.997 if new.env_spec.game else 0.92)
+    margin = max(_MAX_LOSS * abs(theirs.mean()), noise)
     if loss >= 0 if must_win else loss > margin:
         raise Outscored(
             f"This policy scores {score_text(ours.mean())}, and the live {live.path} scores "
@@ -96,26 +97,21 @@ def side_by_side(
 
 
 def _played(policy: SignaturePolicy, live: SavedPolicy, new: Description) -> Scores:
-    game, env = new.env_spec.game, new.env_config
-    log.info("Playing %d episodes beside the live version.", _GAMES if game else _EPISODES)
-    if not game:
-        return _scores(policy, new), _scores(live, new)
-    options = EpisodeOptions(seed=0, episodes=_GAMES)
-    ours, theirs = (Trained([x], sample=game.has_rivals) for x in (policy, live))
-    if game.has_rivals:  # Two runs' ratings do not compare, so they play each other.
-        margins = play_game(ours, theirs, game, env, options).margins
+    spec, game = new.env_spec, new.env_spec.game
+    options = EpisodeOptions(seed=0, episodes=_GAMES if game else _EPISODES)
+    log.info("Playing %d episodes beside the live version.", options.episodes)
+    ours, theirs = (Trained([x], spec.has_rivals) for x in (policy, live))
+    if game and game.has_rivals and len(game.groups) == 1:  # Two runs' ratings do not compare.
+        margins = play(ours, spec, new.env_config, options, theirs).margins
         return [x / 2 for x in margins], [-x / 2 for x in margins]
-    first, second = (play_game(x, None, game, env, options).returns for x in (ours, theirs))
-    return first, second
-
-
-def _scores(policy: SignaturePolicy, new: Description) -> list[float]:
-    """Each episode's return, or the measure by which the run picked its best."""
-    result = evaluate_policy(policy, policy.spec, new.env_config, _EPISODES, 0)
-    if new.metric in (None, "eval/return_mean"):
-        return result.returns
-    key = SUCCESS if new.metric == "eval/success_rate" else new.metric.removeprefix("eval/info/")
-    return [measures[key] for measures in result.measures if key in measures]
+    scores, metric = [], str(new.metric)
+    for contestant in (ours, theirs):
+        others = RandomPlayer(0) if game and len(game.groups) > 1 else None
+        result = play(contestant, spec, new.env_config, options, others)
+        # The measure by which the run picked its best, if that is not the return.
+        key = SUCCESS if metric == "eval/success_rate" else metric.partition("eval/info/")[2]
+        scores.append([x[key] for x in result.measures if key in x] if key else result.returns)
+    return scores[0], scores[1]
 
 
 def _signature_change(live: SavedPolicy, policy: SignaturePolicy, new: Description) -> str | None:

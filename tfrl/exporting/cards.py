@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrl.core.errors import InputError
-from tfrl.evaluation.episodes import Evaluation
+from tfrl.evaluation.contestants import Trained
+from tfrl.evaluation.results import Evaluation
 from tfrl.exporting import entrants
 from tfrl.options.commands import EpisodeOptions
 from tfrl.system.files import atomically, write_text
@@ -90,7 +91,7 @@ class Card(NamedTuple):
 def prepared(source: Path, policy: Any) -> Iterator[Card]:
     """Play and record first, so that a failure leaves no export without its card."""
     env, options = policy.description.env_config, EpisodeOptions(seed=_SEED)
-    game, player = policy.spec.game, entrants.Entrant([policy], None, env, source)
+    game, player = policy.spec.game, Trained([policy], path=source)
     against = "random" if game and len(game.groups) > 1 else None
     with tempfile.TemporaryDirectory() as folder:
         result, video = (

@@ -3,7 +3,7 @@
 import io
 import logging
 from collections import Counter
-from contextlib import closing, nullcontext, redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,8 @@ import tensorflow as tf
 from tfrl.core.env_spec import Observations, batch_size
 from tfrl.core.errors import InputError, RunError
 from tfrl.core.policy import SignaturePolicy
-from tfrl.envs.build import build_envs
-from tfrl.evaluation.episodes import play_episodes
+from tfrl.evaluation.contestants import RandomPlayer, Trained
+from tfrl.evaluation.playing import play
 from tfrl.exporting.checksums import BLANK_SEAL, SEAL_KEY, sealed
 from tfrl.exporting.keras_file import KerasPolicy, keras_file
 from tfrl.exporting.lowering import lowered
@@ -23,13 +23,14 @@ from tfrl.exporting.portable import METADATA_KEY, SUFFIXES, PortablePolicy, file
 from tfrl.exporting.saved_model import example_observations
 from tfrl.exporting.saved_policy import SavedPolicy, full_precision
 from tfrl.exporting.versions import locked
-from tfrl.system import runtime, seeds
+from tfrl.options.commands import EpisodeOptions
+from tfrl.system import runtime
 from tfrl.system.files import atomically
 
 log = logging.getLogger(__name__)
 
 ONNX_OPSET = 17
-_CHECKED_EPISODES, _CHECKED_STEPS = 7, 100
+_CHECKED_STEPS = 100
 # Two scores that differ only by rounding may be ranked either way.
 _TIES_ALLOWED = 0.01
 
@@ -100,7 +101,7 @@ class _Shadowed(SignaturePolicy):
 
     def __init__(self, live: SignaturePolicy, other: SignaturePolicy) -> None:
         self.spec, self._live, self._other = live.spec, live, other
-        self.rows = 0
+        self.description, self.rows = live.description, 0
         self.wrong: Counter[str] = Counter()
         self.floats: set[str] = set()
         """The outputs that are numbers, and not choices."""
@@ -109,7 +110,7 @@ class _Shadowed(SignaturePolicy):
         expected, got = (each.answer(inputs, False, []) for each in (self._live, self._other))
         self.rows += batch_size(inputs)
         for name, values in expected.items():
-            unit = self._live.description.unit_of(name)
+            unit = self.description.unit_of(name)
             self.wrong[name] += _differing_rows(values, got.get(name), unit)
             if values.dtype.kind == "f":
                 self.floats.add(name)
@@ -127,11 +128,11 @@ def _differing_rows(expected: np.ndarray, got: np.ndarray | None, unit: float) -
 def _compare(live: SignaturePolicy, converted: SignaturePolicy, kind: str, may_play: bool) -> bool:
     """In episodes, if the environment is at hand. Returns whether it was."""
     both, env = _Shadowed(live, converted), live.description.env_config
-    games = 1 if env.single_instance else 5  # Waves of five and of two try two batch sizes.
-    with suppress(InputError), seeds.own_globals(0):
+    options = EpisodeOptions(episodes=7, games=5)  # Waves of five and of two try two batch sizes.
+    others = RandomPlayer(0) if live.spec.game else None
+    with suppress(InputError):
         if may_play:
-            with closing(build_envs(env, games, pausable=True)) as envs:
-                play_episodes(both, envs, env.id, _CHECKED_EPISODES, 0, max_steps=_CHECKED_STEPS)
+            play(Trained([both], False), live.spec, env, options, others, max_steps=_CHECKED_STEPS)
     if not (was_played := both.rows > 0):
         rng = np.random.default_rng(0)
         for size in (1, *[25] * 8):

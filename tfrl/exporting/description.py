@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from tfrl.core.array_spec import MEMORY
+from tfrl.core.array_spec import MEMORY, SEAT
 from tfrl.core.env_spec import EnvConfig, EnvSpec, Observations, batch_size
 from tfrl.core.errors import InputError, check_format
 from tfrl.core.policy import VALUES
@@ -73,7 +73,7 @@ class Description:
             if _comparable(old) != _comparable(new):
                 return f"it is for another environment ({name} {new!r}, not {old!r})"
         before, after = live.env_spec, self.env_spec
-        if not after.fits(before) or after.leaf(MEMORY) != before.leaf(MEMORY):
+        if not after.fits(before) or any(after.leaf(x) != before.leaf(x) for x in (MEMORY, SEAT)):
             return f"it has {after.summary()}, not {before.summary()}"
         return None
 

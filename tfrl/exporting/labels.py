@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tfrl.core.errors import InputError, RunError, check_format, listed
+from tfrl.core.errors import InputError, RunError, check_format, damage_to, listed
 from tfrl.exporting.versions import locked, models_in, note_event, versions_in
 from tfrl.system.files import write_text
 
@@ -22,16 +22,12 @@ _CONFIG_MARK = "# Written by `tfrl label`, for TF-Serving with this folder at /m
 
 
 def read_labels(folder: Path) -> dict[str, int]:
-    try:
-        stored = json.loads((folder / LABELS).read_bytes())
-        check_format(stored["format"], 1, str(folder / LABELS))
-        return {checked_label(name): int(x) for name, x in stored["labels"].items()}
-    except (FileNotFoundError, NotADirectoryError):
+    if not (file := folder / LABELS).is_file():
         return {}
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{folder / LABELS} is damaged. Delete it, and label again.") from None
+    with damage_to(file, "Delete it, and label again."):
+        stored = json.loads(file.read_bytes())
+        check_format(stored["format"], 1, str(file))
+        return {checked_label(name): int(x) for name, x in stored["labels"].items()}
 
 
 def labels_to_change(folder: Path) -> dict[str, int]:

@@ -34,6 +34,7 @@ def load_policy(
             f"{path} has a policy for each of {listed([x[0] for x in game.groups])}. Choose one "
             "with --seat."
         )
+    policies[0].seat = seat
     return policies[0], policies[0].description
 
 

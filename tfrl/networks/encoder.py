@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfrl.core.array_spec import ArraySpec
+from tfrl.core.array_spec import SEAT, ArraySpec
 from tfrl.core.env_spec import EnvSpec, Observations
 from tfrl.experience.moments import Moments
 from tfrl.options.agent import AgentOptions
@@ -80,7 +80,10 @@ class Encoder(keras.layers.Layer):
         self.built = True
 
     def call(self, observations: dict[str, Any]) -> dict[str, tf.Tensor]:
-        return {x.name: self._encode(x, observations[x.name]) for x in self._spec.inputs}
+        inputs = {x.name: self._encode(x, observations[x.name]) for x in self._spec.inputs}
+        if seat := self._spec.leaf(SEAT):
+            inputs[SEAT] = _one_hot(seat, observations[SEAT])
+        return inputs
 
     def observe(self, observations: Observations, mask: np.ndarray) -> None:
         """Add a rollout's real steps to the running statistics."""

@@ -92,7 +92,9 @@ def _example(spec: EnvSpec, options: AgentOptions) -> Any:
     """Random numbers in the shapes of a torso's inputs."""
     blank = {x.name: np.zeros((2, *x.shape), x.dtype) for x in spec.observations}
     rng, encoded = np.random.default_rng(0), Encoder(spec, options)(blank)
-    inputs = {name: tf.constant(rng.random(x.shape, np.float32)) for name, x in encoded.items()}
+    inputs = {
+        x.name: tf.constant(rng.random(encoded[x.name].shape, np.float32)) for x in spec.inputs
+    }
     return inputs if len(inputs) > 1 else inputs.popitem()[1]
 
 

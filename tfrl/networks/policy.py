@@ -160,7 +160,7 @@ class Explorer:
 
     def __init__(self, policy: LivePolicy) -> None:
         self.noise_size = policy.noise_size
-        self.memory = policy.spec.leaf(MEMORY)
+        self.spec, self.memory = policy.spec, policy.spec.leaf(MEMORY)
         self._live = policy.explore
         self._policy = policy
         self.blank = policy.model.blank_observations()

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfrl.core.array_spec import ArraySpec
+from tfrl.core.array_spec import SEAT, ArraySpec
 from tfrl.core.env_spec import EnvSpec
 from tfrl.networks import penalties
 from tfrl.networks.model import Model
@@ -115,19 +115,16 @@ class Torso(Model):
         self._layer_norm = options.layer_norm
 
     def call(self, inputs: dict[str, tf.Tensor], actions: tf.Tensor | None = None) -> tf.Tensor:
-        """`actions`, for a critic that scores them, join just before the dense layers."""
+        """A seat, and `actions` for a critic that scores them, join before the dense layers."""
+        seen = {name: x for name, x in inputs.items() if name != SEAT}
         if self.custom is not None:
-            parts = [
-                _own_features(
-                    self.custom, next(iter(inputs.values())) if len(inputs) == 1 else inputs
-                )
-            ]
+            parts = [_own_features(self.custom, seen.popitem()[1] if len(seen) == 1 else seen)]
         else:
             parts = [
                 self.convolutions[name](values) if name in self.convolutions else values
-                for name, values in sorted(inputs.items())
+                for name, values in sorted(seen.items())
             ]
-        parts += [] if actions is None else [actions]
+        parts += [x for x in (inputs.get(SEAT), actions) if x is not None]
         features = tf.concat([flatten(part) for part in parts], axis=1)
         for layer in self.hidden:
             features = layer(features)

@@ -17,7 +17,7 @@ from tfrl.options.base import (
     option,
     parse_count,
 )
-from tfrl.options.run import ColumnNames, EnvArgs, Wrappers
+from tfrl.options.run import ColumnNames, EnvArgs, GameKind, Wrappers
 
 
 def _listed(value: Any) -> Any:
@@ -95,7 +95,10 @@ class EpisodeOptions(Options):
     against: str | None = option(
         None, "In a game: random, mcts:N, human, a run, an export or module:function."
     )
-    seat: str | None = option(None, "In a game: the policy's seat. By default, each in turn.")
+    seat: str | None = option(
+        None, "In a game: a seat of the policy's side. By default, each in turn."
+    )
+    game: GameKind = None
     exploitability: bool = option(False, "For a small OpenSpiel game: what a best reply would win.")
 
 

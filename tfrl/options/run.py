@@ -94,6 +94,12 @@ ColumnNames = Annotated[
 ]
 
 
+GameKind = Annotated[
+    Literal["team", "rivals", "secrets"] | None,
+    Field(description="A game's kind, in place of the one that tfrl finds. rivals see all."),
+]
+
+
 class EnvOptions(Options):
     """Environment"""
 
@@ -135,6 +141,10 @@ class EnvOptions(Options):
     )
     single_instance: bool = option(
         False, "Never open a second environment. Evaluation borrows the one that trains."
+    )
+    game: GameKind = None
+    seat_input: bool = option(
+        False, "In a game, tell a shared policy which seat moves. By default on.", Tag.NETWORK
     )
 
     def for_id(self, env_id: str) -> EnvConfig:

@@ -21,7 +21,7 @@ from tfrl.config.config import Config
 from tfrl.config.migrations import migrate
 from tfrl.config.reading import read_options
 from tfrl.core.env_spec import EnvSpec
-from tfrl.core.errors import InputError, check_format
+from tfrl.core.errors import InputError, check_format, damage_to
 from tfrl.system.files import STAGING_PREFIX, atomically, write_text
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ class RunDirectory:
                 f"Did you mean {inside[-1]}?" if inside else "Name a folder that `tfrl train` made."
             )
             raise InputError(f"{path} is not a run: it has no run.json. {remedy}")
-        try:
+        with damage_to(path / "run.json"):
             info = json.loads((path / "run.json").read_bytes())
             check_format(info["format"], RUN_FORMAT, str(path / "run.json"))
             # Format 1 had none.
@@ -77,17 +77,6 @@ class RunDirectory:
             self.spec = EnvSpec.from_json(info["env_spec"])
             for leaf in (*self.spec.observations, *self.spec.actions):
                 np.dtype(leaf.dtype), leaf.bounds()
-        except InputError:
-            raise
-        except (
-            ValueError,
-            KeyError,
-            TypeError,
-            AttributeError,
-            SyntaxError,
-            RecursionError,
-        ) as error:
-            raise InputError(f"{path / 'run.json'} is damaged ({error}). Restore it.") from None
 
     @classmethod
     def create(cls, path: Path, config: Config, spec: EnvSpec, run_id: str) -> "RunDirectory":

@@ -9,9 +9,14 @@ from tfrl.serving.client import Client
 from tfrl.system import seeds
 
 
-def play_served(connection: ConnectionOptions, options: EpisodeOptions) -> dict[str, Any]:
+def play_served(connection: ConnectionOptions, options: EpisodeOptions) -> tuple[Any, str]:
+    """Returns the result, and its text."""
     options = ready(options)
     with Client(**connection.model_dump(), seed=seeds.sampling_seed(options.seed)) as client:
-        result = play(entrant(client, 0), options)
-        served = {"model": connection.model, "version": client.version}
-        return result.to_json() | served | {"latency_ms": client.latency_ms()}
+        result = play(entrant(client, 0, options.sample), options)
+        latency = client.latency_ms()
+        served = {"model": connection.model, "version": client.version, "latency_ms": latency}
+        return result.to_json() | served, (
+            f"{result}\nServed by {connection.model} version {client.version}; latency "
+            f"{latency['p50']:.2f} ms (p50), {latency['p99']:.2f} ms (p99)."
+        )

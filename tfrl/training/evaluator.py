@@ -1,22 +1,28 @@
 """Evaluation during training: keeping the best weights and showing episodes."""
 
 import logging
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import cached_property
 from typing import Any
 
-from tfrl.config.builder import Learner
+from tfrl.config.builder import Learner, build_policy
 from tfrl.config.config import Config
-from tfrl.core.policy import Policy
-from tfrl.envs.batch import EnvBatch
-from tfrl.envs.build import build_envs
-from tfrl.evaluation.episodes import DEFAULT_GAMES, Evaluation, evaluate_policy, play_episodes
+from tfrl.envs.games.batch import Games
+from tfrl.evaluation.contestants import Contestant, RandomPlayer, Trained
+from tfrl.evaluation.episodes import play_episodes
+from tfrl.evaluation.playing import play
+from tfrl.evaluation.results import Evaluation
+from tfrl.evaluation.tables import DEFAULT_GAMES, OneSeat, copies_play_alike, open_table
 from tfrl.evaluation.video import WindowClosed
 from tfrl.experience.collector import Collector
 from tfrl.experience.source import LocalSource, OverlappedSource, Source
+from tfrl.options.commands import EpisodeOptions
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
-from tfrl.system import runtime, seeds
+from tfrl.system import seeds
+from tfrl.training.ladder import CLEAR_GAP, GAMES_FOR_EACH_OPPONENT, Ladder
 from tfrl.training.publisher import Publisher
 
 log = logging.getLogger(__name__)
@@ -33,12 +39,10 @@ class Evaluator:
         source: Source | None,
         should_stop: Callable[[], bool],
     ) -> None:
-        self._run = run
-        self._config = config
-        self._learner = learner
-        self._should_stop = should_stop
-        self._envs: EnvBatch | None = None
-        self._source, self._best_tag = source, config.run.best_tag
+        self._run, self._config, self._learner, self._source = run, config, learner, source
+        self._should_stop, self._has_played = should_stop, False
+        self._table: Games | None = None
+        self._ladder = Ladder() if run.spec.has_rivals else None
         collector = source.collector if isinstance(source, LocalSource) else None
         is_borrowed = config.env.single_instance and isinstance(collector, Collector)
         self.borrowed: Any = collector if is_borrowed else None
@@ -51,70 +55,110 @@ class Evaluator:
         self._publisher = None
         if config.run.publish_to:
             self._publisher = Publisher(run, config, learner.policy, best.info if best else {})
+        with self._own_globals():
+            envs = [config.env, config.eval_env][: 1 + (config.eval_env != config.env)]
+            alike = [copies_play_alike(run.spec, x, config.run.env_processes) for x in envs]
+        # No more to a process than training has, in case the simulator allows no more.
+        width = max(config.options.num_envs, 0 if config.run.env_processes else DEFAULT_GAMES)
+        self._width = 1 if alike[-1] else width
 
     def evaluate(self, step: int) -> dict[str, float]:
         """Score the present weights, and keep them if they are the best. Empty if interrupted."""
+        policies, options = [each.policy for each in self._learner.everyone], self._config.run
         with self._own_globals():
-            return self._evaluate(step)
-
-    def _evaluate(self, step: int) -> dict[str, float]:
-        scores, options = self._scores(self._learner.policy), self._config.run
-        score = scores.get(self._best_tag)
-        if scores and score is None:
-            keys = [
-                tag.removeprefix("eval/info/") for tag in scores if tag.startswith("eval/info/")
-            ]
-            log.warning(
-                "No evaluated episode ended with the --best-metric %s, so no best is kept. Their "
-                "info has: %s.", options.best_metric, ", ".join(keys) or "no numbers",
-            )  # fmt: skip
-        if score is not None and self._is_best(score):
-            self._keep(step, score)
+            if self._ladder:
+                scores = self._rated(step, policies, self._ladder)
+                # Of rivals that the games cannot tell apart, the later has had more practice.
+                if scores and scores["eval/rating"] >= self._ladder.peak - CLEAR_GAP:
+                    self._keep(step, scores["eval/rating"])
+                return scores
+            scores = _scores_of(self._play(policies, options.eval_episodes))
+            if (score := scores.get(options.best_tag)) is not None:
+                if self.best_score is None or not options.is_better(self.best_score, score):
+                    self._keep(step, score)
+            elif scores:
+                keys = [x.removeprefix("eval/info/") for x in scores if x.startswith("eval/info/")]
+                log.warning(
+                    "No evaluated episode ended with the --best-metric %s, so no best is kept. "
+                    "Their info has: %s.", options.best_metric, ", ".join(keys) or "no numbers",
+                )  # fmt: skip
         return scores
-
-    def _is_best(self, score: float) -> bool:
-        return self.best_score is None or not self._config.run.is_better(self.best_score, score)
-
-    def _scores(self, policy: Policy) -> dict[str, float]:
-        """Play the same seeds each time, so that scores compare."""
-        config, episodes = self._config, self._config.run.eval_episodes
-        if self._envs is None and not self.borrowed:
-            threads, processes = config.run.threads or runtime.cpu_count(), config.run.env_processes
-            # No more to a process than training has, in case the simulator allows no more.
-            games = min(episodes, max(config.options.num_envs, 0 if processes else DEFAULT_GAMES))
-            self._envs = build_envs(
-                config.eval_env, games, pausable=True, threads=threads, processes=processes
-            )
-        envs = self.borrowed.envs if self.borrowed else self._envs
-        assert envs is not None
-        result = play_episodes(
-            policy, envs, config.eval_env.id, episodes, config.seed,
-            should_stop=self._should_stop,
-        )  # fmt: skip
-        if self.borrowed:
-            self.borrowed.restart()
-        return scores_of(result, episodes)
 
     def state(self) -> dict[str, Any]:
         """Its own parts of a checkpoint."""
-        return {}
+        return {"ladder": self._ladder} if self._ladder else {}
 
     def restore(self, saved: checkpoints.Checkpoint | None) -> None:
         if saved:
             saved.restore(self.state())
 
     def show(self, step: int, record: bool, watch: bool) -> None:
-        config = self._config
+        video = str(self._run.videos / f"step-{step:012d}.mp4") if record else None
+        options = EpisodeOptions(
+            episodes=1, seed=self._config.seed + step, video=video, render=watch
+        )
         with self._own_globals(), suppress(WindowClosed):
-            evaluate_policy(
-                self._learner.policy, self._run.spec, config.eval_env, 1, config.seed + step,
-                video=self._run.videos / f"step-{step:012d}.mp4" if record else None,
-                render=watch, should_stop=self._should_stop,
-            )  # fmt: skip
+            policy, env = Trained([self._learner.policy]), self._config.eval_env
+            play(policy, self._run.spec, env, options, should_stop=self._should_stop)
 
     def close(self) -> None:
-        if self._envs:
-            self._envs.close()
+        if self._table and not self.borrowed:
+            self._table.close()
+
+    def _play(
+        self, policies: list[Any], episodes: int, opponent: Contestant | None = None, key: int = 0
+    ) -> Evaluation | None:
+        """On the same seeds each time, so that scores compare. None if it was interrupted."""
+        config = self._config
+        if self.borrowed:
+            self._table = OneSeat(self.borrowed.envs)
+        self._table = self._table or open_table(
+            self._run.spec,
+            config.eval_env,
+            min(episodes, self._width),
+            None,
+            config.run.env_processes,
+        )
+        result = play_episodes(
+            self._table, self._contestant(policies, 0), config.eval_env.id, episodes,
+            config.seed + key, opponent=opponent, should_stop=self._should_stop,
+        )  # fmt: skip
+        if self.borrowed:
+            self.borrowed.restart()
+        if not self._has_played:
+            self._has_played = True
+            result.note_repeats()
+        return result if len(result.returns) == episodes else None
+
+    def _rated(self, step: int, policies: list[Any], ladder: Ladder) -> dict[str, float]:
+        """Against a random player and each earlier self. These weights then join the ladder."""
+        config, seats = self._config, sum(map(len, policies[0].spec.game.groups))
+        episodes = math.ceil(max(config.run.eval_episodes, GAMES_FOR_EACH_OPPONENT) / seats) * seats
+        played = [self._play(policies, episodes, RandomPlayer(config.seed))]
+        for rung in ladder.rungs:
+            weights = iter(rung.weights)
+            for policy in self._earlier_self:
+                policy.model.set_weights([next(weights) for _ in policy.model.weights])
+            opponent = self._contestant(self._earlier_self, rung.step)
+            played.append(self._play(policies, episodes, opponent, rung.step))
+        if len(results := [x for x in played if x]) < len(played):
+            return {}
+        own_weights = [x for each in policies for x in each.model.get_weights()]
+        scores = {"eval/rating": ladder.rate(step, [x.margins for x in results], own_weights)}
+        if results[0].share is not None:
+            scores["eval/share_against_random"] = results[0].share
+        return _scores_of(results[0]) | scores
+
+    @cached_property
+    def _earlier_self(self) -> list[Any]:
+        return [build_policy(self._config, x) for x in self._run.spec.groups]
+
+    def _contestant(self, policies: list[Any], key: int) -> Trained:
+        if not self._ladder:
+            return Trained(policies)
+        for group, policy in enumerate(policies):
+            policy.rng = seeds.generator(self._config.seed, seeds.Purpose.PLAYING, key, group)
+        return Trained(policies, sample=True)  # Greedy rivals would play one game again and again.
 
     def _own_globals(self) -> AbstractContextManager[None]:
         if isinstance(self._source, OverlappedSource):
@@ -129,21 +173,20 @@ class Evaluator:
             info |= self._publisher.record()
         checkpoints.write(self._best_path, checkpoints.networks(self._learner.state()), info)
 
-    def _score_of(self, policy: Policy) -> float | None:
-        return self._scores(policy).get(self._config.run.best_tag)
+    def _score_of(self, policy: Any) -> float | None:
+        options = self._config.run
+        return _scores_of(self._play([policy], options.eval_episodes)).get(options.best_tag)
 
 
-def scores_of(result: Evaluation, episodes: int) -> dict[str, float]:
-    """By their tags. There are none if play was interrupted."""
-    if len(result.returns) < episodes:
+def _scores_of(result: Evaluation | None) -> dict[str, float]:
+    """By their tags."""
+    if result is None:
         return {}
-    if result.cut:
-        log.warning("Evaluation cut %d of %d episodes that did not end.", result.cut, episodes)
     return {
         "eval/return_mean": result.mean_return,
         "eval/return_min": min(result.returns),
         "eval/return_max": max(result.returns),
-        "eval/length_mean": sum(result.lengths) / episodes,
+        "eval/length_mean": sum(result.lengths) / len(result.lengths),
         "eval/episodes_cut": result.cut,
         **{f"eval/info/{key}": mean for key, mean in result.info.items()},
         **({} if result.success_rate is None else {"eval/success_rate": result.success_rate}),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-MAX_OPPONENTS = 4
+MAX_OPPONENTS, GAMES_FOR_EACH_OPPONENT = 4, 128
 CLEAR_GAP = 100
 """In Elo points. Ratings of one policy differ by less, from the luck of their games."""
 _FARTHEST = 800
@@ -23,6 +23,17 @@ class Ladder:
     def __init__(self) -> None:
         self.rungs: list[Rung] = []
         self.peak = -np.inf
+
+    def rate(self, step: int, margins: list[list[float]], weights: list[np.ndarray]) -> float:
+        """From its margins against a random player and against each rung. It becomes one too."""
+        # A game counts by its stakes, since many small wins may not pay.
+        shares = [
+            0.5 + np.mean(x) / 2 / (np.abs(x).sum() / np.count_nonzero(x) if any(x) else 1)
+            for x in margins
+        ]
+        rating = rating_from(shares, [0, *(x.rating for x in self.rungs)])
+        self.add(Rung(step, rating, weights))
+        return rating
 
     def add(self, rung: Rung) -> None:
         self.peak = max(self.peak, rung.rating)

@@ -9,6 +9,7 @@ from pathlib import Path
 from tfrl.config.builder import build_agent
 from tfrl.config.config import Config
 from tfrl.config.network_files import with_files
+from tfrl.core.array_spec import SEAT
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import listed
 from tfrl.datasets.episodes import Episode
@@ -31,7 +32,6 @@ from tfrl.training.callbacks import (
 from tfrl.training.calls import Calls
 from tfrl.training.evaluator import Evaluator
 from tfrl.training.findings import History
-from tfrl.training.game_evaluator import GameEvaluator
 from tfrl.training.interrupts import Interrupts
 from tfrl.training.loop import updates
 from tfrl.training.own_networks import keep_networks, with_networks_of
@@ -122,8 +122,7 @@ class Trainer:
         log.info("The policy: %s.", learner.agent.policy.outline)
 
         self.recorder = stack.enter_context(closing(Recorder(directory, config, learner, step)))
-        kind = GameEvaluator if spec.game else Evaluator
-        evaluator = kind(directory, config, learner, self.source, lambda: interrupts.requested)
+        evaluator = Evaluator(directory, config, learner, self.source, lambda: interrupts.requested)
         evaluator.restore(saved)
         evaluation = Evaluation(run, stack.enter_context(closing(evaluator)), self.recorder)
         logs, checkpointing = Logging(run, self.recorder), Checkpointing(run, directory, evaluator)
@@ -242,4 +241,8 @@ def _announce(config: Config, spec: EnvSpec, path: Path, step: int, resumed: boo
         log.info("%s has %s.", config.env_id, sticky or "no sticky actions")
     if game := spec.game:
         log.info("One policy plays %s.", "; another plays ".join(map(listed, game.groups)))
+        if game.has_rivals:
+            log.info("It is %s.", " against ".join(map(listed, game.sides_of(game.seats))))
+        if any(x.leaf(SEAT) for x in spec.groups):
+            log.info("A shared policy is told its seat. --no-seat-input leaves that out.")
     log.info("Run directory: %s", path)

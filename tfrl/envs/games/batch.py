@@ -41,6 +41,7 @@ class Turns(NamedTuple):
 class Games(Protocol):
     spec: GameSpec
     size: int
+    frames_per_second: float
 
     def reset(self, seeds: np.ndarray) -> list[Turns]:
         """Start as many games as there are seeds."""
@@ -50,7 +51,15 @@ class Games(Protocol):
 
     def call(self, method: str, args: Any, keywords: Any) -> list[Any]: ...
 
+    def render(self) -> np.ndarray | None:
+        """The first game, if its last step gave a turn."""
+        ...
+
     def close(self) -> None: ...
+
+
+class LateMask(InputError):
+    """A game showed a mask, and its spec has none."""
 
 
 class GameBatch:
@@ -58,8 +67,11 @@ class GameBatch:
         self._config, self.games, self.size = config, games, len(games)
         self._groups: dict[str, int] = {}
         self._spaces: list[Any] = []
+        self.frames_per_second, self._first_has_turn = games[0].frames_per_second, True
         with blamed_on(config.id):
-            self._has_masks = any(turn.mask is not None for turn in games[0].reset(0))
+            self._has_masks = (
+                any(x.mask is not None for x in games[0].reset(0)) or config.action_mask
+            )
             if not 0 < len(seats := games[0].seats()) <= MAX_SEATS:
                 raise InputError(
                     f"{config.id} must have 1 to {MAX_SEATS} agents, not {len(seats)}."
@@ -99,9 +111,11 @@ class GameBatch:
         envs = [getattr(game, "env", game) for game in self.games]
         return call_each(self._config.id, envs, method, args, keywords)
 
-    def render(self) -> np.ndarray:
+    def render(self) -> np.ndarray | None:
         with blamed_on(self._config.id):
-            return self._validators[0].image(self.games[0].render())
+            return (
+                self._validators[0].image(self.games[0].render()) if self._first_has_turn else None
+            )
 
     def close(self) -> None:
         for game in self.games:
@@ -109,9 +123,8 @@ class GameBatch:
 
     def _spec_of(self, observations: Any, actions: Any) -> EnvSpec:
         spec = spec_of(observations, actions, replace(self._config, action_mask=False))
-        if self._has_masks and spec.choices:
-            return spec_of(observations, actions, replace(self._config, action_mask=True))
-        return spec
+        has_mask = bool(self._has_masks and spec.choices)
+        return spec_of(observations, actions, replace(self._config, action_mask=has_mask))
 
     def _start(self, game: int, seed: int | None) -> list[Turn]:
         if not self._goes_on(game, turns := self.games[game].reset(seed)):
@@ -142,6 +155,7 @@ class GameBatch:
                     (game, turn)
                 )
         batches = [self._of_group(group, turns) for group, turns in enumerate(grouped)]
+        self._first_has_turn = any(game == 0 for x in batches for game, _ in x.places)
         self._movers = [[x.places[row] for row in x.movers.tolist()] for x in batches]
         return batches
 
@@ -168,8 +182,14 @@ class GameBatch:
             seen = _stacked(spec, [turns[n].observation for n in shown])
             for name, values in validator.inputs(seen, (len(shown),)).items():
                 leaves[name][shown] = values
+        masked = [n for n in shown if turns[n].mask is not None]
+        if masked and spec.choices and MASK not in leaves:
+            raise LateMask(
+                f"{self._config.id} shows a mask, and its first turns had none. Train with "
+                "--action-mask, or show one from the start."
+            )
         if MASK in leaves:
-            if masked := [n for n in shown if turns[n].mask is not None]:
+            if masked:
                 masks = [turns[n].mask for n in masked]
                 is_flat = not isinstance(masks[0], tuple | Mapping)
                 joined = np.array(masks if is_flat else list(map(validator.mask, masks)))

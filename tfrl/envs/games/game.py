@@ -37,6 +37,10 @@ class Game(Protocol):
 
     def step(self, actions: dict[str, Any]) -> list[Turn]: ...
 
+    def last_rewards(self) -> Mapping[str, float]:
+        """What the last step alone paid each seat."""
+        ...
+
     def is_team(self) -> bool | None:
         """Whether all seats want the same, if the rules say."""
         ...

@@ -1,6 +1,7 @@
 """An OpenSpiel game as a `Game`. Shimmy's adapter cuts poker short and pays losers twice."""
 
 import random
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,31 +23,34 @@ class OpenSpielGame:
         self.rules = rules = _load(name, parameters)
         kind = rules.get_type()
         self._recalls = kind.provides_information_state_tensor
-        if kind.dynamics == _Type.Dynamics.MEAN_FIELD or not (
-            self._recalls or kind.provides_observation_tensor
-        ):
+        self._size = 0
+        # A game may declare a tensor that it lacks.
+        with suppress(pyspiel.SpielError), held_back_stderr(show_on_error=False):
+            sized = (
+                rules.information_state_tensor_size
+                if self._recalls
+                else rules.observation_tensor_size
+            )
+            self._size = sized()
+        if kind.dynamics == _Type.Dynamics.MEAN_FIELD or not self._size:
             raise InputError(f"OpenSpiel shows a player of {name} no tensor. Choose another game.")
+        # Some games deal from a generator of their own, which is seeded as they are loaded.
+        takes_seed = "rng_seed" in kind.parameter_specification and "rng_seed" not in parameters
+        self._seeded = (lambda x: _load(name, parameters | {"rng_seed": x})) if takes_seed else None
         self._seats = [f"player_{player}" for player in range(rules.num_players())]
         self._random = random.Random(0)
-        self._paid = [0.0] * len(self._seats)
-        self.state = rules.new_initial_state()
 
     def seats(self) -> list[str]:
         return self._seats
 
     def spaces(self, seat: str) -> tuple[Space, Space]:
-        rules = self.rules
-        size = (
-            rules.information_state_tensor_size()
-            if self._recalls
-            else rules.observation_tensor_size()
-        )
-        seen = spaces.Box(-np.inf, np.inf, (size,), np.float32)
-        return seen, spaces.Discrete(rules.num_distinct_actions())
+        seen = spaces.Box(-np.inf, np.inf, (self._size,), np.float32)
+        return seen, spaces.Discrete(self.rules.num_distinct_actions())
 
     def reset(self, seed: int | None) -> list[Turn]:
         if seed is not None:
             self._random.seed(seed)
+            self.rules = self._seeded(seed) if self._seeded else self.rules
         self.state, self._paid = self.rules.new_initial_state(), [0.0] * len(self._seats)
         return self._turns()
 
@@ -61,6 +65,9 @@ class OpenSpielGame:
         """What a policy sees: all that the player knows, where the game can give that."""
         seen = state.information_state_tensor if self._recalls else state.observation_tensor
         return seen(player)
+
+    def last_rewards(self) -> dict[str, float]:
+        return dict(zip(self._seats, self.state.rewards(), strict=True))
 
     def is_team(self) -> bool | None:
         utility = self.rules.get_type().utility

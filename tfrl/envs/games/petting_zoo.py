@@ -3,7 +3,7 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -13,7 +13,7 @@ from tfrl.core.array_spec import MASK
 from tfrl.core.errors import RunError
 from tfrl.envs.games.game import Turn
 
-_STEPS_WITH_REWARDS_CHECKED = 200
+_STEPS_AN_ENDING_WAITS = 1000
 
 
 def is_petting_zoo(env: Any) -> bool:
@@ -32,7 +32,7 @@ class _PettingZoo:
         self._metadata = getattr(env, "metadata", {})
         self.frames_per_second: float = self._metadata.get("render_fps") or 30
         self._agents: dict[str, Any] = {}  # An agent's id need not be text.
-        self._gone: set[Any] = set()
+        self.has_text = "ansi" in self._metadata.get("render_modes", ())
 
     def seats(self) -> list[str]:
         agents = getattr(self.env, "possible_agents", None) or self.env.agents
@@ -46,6 +46,9 @@ class _PettingZoo:
             seen = _without_mask(seen.spaces)
             seen = spaces.Dict(seen) if isinstance(seen, dict) else seen
         return seen, self.env.action_space(agent)
+
+    def last_rewards(self) -> dict[str, float]:
+        return {str(agent): reward for agent, reward in self._last_rewards.items()}
 
     def is_team(self) -> bool | None:
         return None
@@ -65,6 +68,36 @@ class _PettingZoo:
     def close(self) -> None:
         self.env.close()
 
+    def _begin(self) -> None:
+        self._gone, self._steps = set[Any](), 0
+        self._owed = defaultdict[Any, float](float)
+        self._endings: dict[Any, tuple[Turn, int]] = {}
+
+    def _owe(self, rewards: Mapping[Any, Any], agents: Iterable[Any]) -> None:
+        """Note a step's rewards, and keep those of these agents for their next turn."""
+        self._last_rewards, self._steps = dict(rewards), self._steps + 1
+        for agent in agents:
+            if rewards[agent] and agent in self._gone and agent not in self._endings:
+                raise RunError(
+                    f"{self._name} paid {agent} over {_STEPS_AN_ENDING_WAITS:,} steps after its "
+                    "episode ended, too late to learn from. Keep it among the `agents` until then."
+                )
+            self._owed[agent] += rewards[agent]
+
+    def _due(self, turns: list[Turn]) -> list[Turn]:
+        """An agent that has ended may still be paid, so its ending waits for the game's."""
+        movers = [x for x in turns if not (x.terminated or x.truncated)]
+        for turn in turns:
+            if turn.terminated or turn.truncated:
+                self._endings[self._agents[turn.seat]] = turn, self._steps
+        oldest = self._steps - _STEPS_AN_ENDING_WAITS if movers else self._steps
+        due = [agent for agent, (_, step) in self._endings.items() if step <= oldest]
+        return [self._with_owed(x, self._endings.pop(x)[0]) for x in due] + movers
+
+    def _with_owed(self, agent: Any, turn: Turn) -> Turn:
+        owed = self._owed.pop(agent, 0)
+        return turn._replace(reward=turn.reward + owed) if owed else turn
+
     def _turn(
         self, agent: Any, seen: Any, reward: Any, terminated: Any, truncated: Any, info: Any
     ) -> Turn:
@@ -76,7 +109,8 @@ class _PettingZoo:
             seen, mask = _without_mask(seen), seen[MASK]
         if terminated or truncated:
             self._gone.add(agent)
-            seen, mask = deepcopy((seen, mask))  # The next reset may write to the same arrays.
+            seen, mask = deepcopy((seen, mask))  # The game may write to the same arrays.
+            info = dict(info or {})
         is_cut = bool(truncated and not terminated)
         return Turn(seat, seen, mask, reward, bool(terminated), is_cut, info or {})
 
@@ -90,17 +124,16 @@ class _PettingZoo:
 class TurnBased(_PettingZoo):
     """An `AECEnv`. Its `last` gives all that an agent was paid since it last moved."""
 
-    _steps_checked = 0
-
     def reset(self, seed: int | None) -> list[Turn]:
         self.env.reset(seed=seed)
-        self._gone, self._owed = set(), defaultdict[Any, float](float)
+        self._begin()
         if missing := [x for x in ("agents", "agent_selection") if not hasattr(self.env, x)]:
             raise self._fault(f"its reset() does not set `{missing[0]}`")
         return self._turns()
 
     def step(self, actions: dict[str, Any]) -> list[Turn]:
-        self._step(*actions.values())
+        self.env.step(*actions.values())
+        self._owe(rewards := self.env.rewards, rewards)
         return self._turns()
 
     def has_secrets(self) -> bool | None:
@@ -115,19 +148,11 @@ class TurnBased(_PettingZoo):
             if (agent := env.agent_selection) not in agents:
                 raise self._fault(f"its agent_selection, {agent}, is not among its `agents`")
             turns.append(turn := self._turn(agent, *env.last()))
-            if self._steps_checked < _STEPS_WITH_REWARDS_CHECKED:
-                self._check_reward(agent, turn.reward)
+            self._check_reward(agent, turn.reward)
             if not (turn.terminated or turn.truncated):
                 break
-            self._step(None)  # An agent that has ended gets one more turn, to leave in.
-        return turns
-
-    def _step(self, action: Any) -> None:
-        self.env.step(action)
-        if self._steps_checked < _STEPS_WITH_REWARDS_CHECKED:
-            self._steps_checked += 1
-            for agent, reward in self.env.rewards.items() if action is not None else ():
-                self._owed[agent] += reward
+            env.step(None)  # An agent that has ended gets one more turn, to leave in.
+        return self._due(turns)
 
     def _check_reward(self, agent: Any, reward: float) -> None:
         """A slip in PettingZoo's own bookkeeping would pay twice, or never, without a word."""
@@ -145,7 +170,7 @@ class Simultaneous(_PettingZoo):
 
     def reset(self, seed: int | None) -> list[Turn]:
         seen, infos = self._dictionaries(self.env.reset(seed=seed), 2, "reset")
-        self._gone = set()
+        self._begin()
         return self._turns([], seen, {}, {}, {}, infos)
 
     def step(self, actions: dict[str, Any]) -> list[Turn]:
@@ -166,16 +191,20 @@ class Simultaneous(_PettingZoo):
         playing, turns = dict.fromkeys(self.env.agents), []
         if unpaid := [agent for agent in movers if agent not in rewards]:
             raise self._fault(f"its step() returns no reward for {unpaid[0]}, who moved")
-        for agent in dict.fromkeys(movers) | playing:
+        present = dict.fromkeys(movers) | playing
+        self._owe(rewards, rewards.keys() - present.keys())
+        for agent in present:
             flags = terminations.get(agent), truncations.get(agent)
             if any(flags) == (agent in playing):
                 state = "has ended, and stays in" if any(flags) else "has not ended, and left"
                 raise self._fault(f"{agent} {state} its `agents`")
             if agent in playing and agent not in seen:
                 raise self._fault(f"it returns no observation for {agent}")
-            reward = rewards.get(agent, 0)
-            turns.append(self._turn(agent, seen.get(agent), reward, *flags, infos.get(agent)))
-        return turns
+            turn = self._turn(
+                agent, seen.get(agent), rewards.get(agent, 0), *flags, infos.get(agent)
+            )
+            turns.append(self._with_owed(agent, turn))
+        return self._due(turns)
 
 
 def _without_mask(entries: Mapping[str, Any]) -> Any:

@@ -12,8 +12,9 @@ from PIL import Image
 
 from tfrl.config.config import Config
 from tfrl.core.errors import InputError, RunError
-from tfrl.envs.build import build_envs
+from tfrl.evaluation.contestants import Trained
 from tfrl.evaluation.episodes import play_episodes
+from tfrl.evaluation.tables import open_table
 from tfrl.experience.rollout import Rollout
 from tfrl.networks.policy import LivePolicy
 from tfrl.system import seeds
@@ -88,11 +89,11 @@ class Media:
                 # Nobody asked for this image, so a renderer without a screen need not complain.
                 warnings.catch_warnings(action="ignore"),
                 seeds.own_globals(config.seed),
-                closing(build_envs(config.env, 1, pausable=True, render=True)) as envs,
+                closing(open_table(self._policy.spec, config.env, 1, "rgb_array")) as envs,
             ):
                 every = max(1, round(envs.frames_per_second / _ANIMATION_RATE))
                 play_episodes(
-                    self._policy, envs, config.env_id, 1, config.seed,
+                    envs, Trained([self._policy]), config.env_id, 1, config.seed,
                     viewers=[keep], max_steps=_ANIMATION_STEPS, show_every=every,
                 )  # fmt: skip
         except (InputError, RunError) as error:
