@@ -31,6 +31,8 @@ GAMES = {
     "leduc": ("openspiel/leduc_poker", 4.75),
     "connect-four": ("openspiel/connect_four", 9.75),
     "spread": (SPREAD, 9.75),
+    "tag": ("pettingzoo/mpe/simple_tag-v4", 3),
+    "soccer": ("openspiel/markov_soccer", 1),
 }
 
 
@@ -65,6 +67,16 @@ def score(name, run):
         return lines_lost(run)
     if name == "connect-four":
         return tfrl("eval", run, "--against", "mcts:100", *fresh)["score"]
+    if name == "soccer":
+        return tfrl("eval", run, "--against", "random", *fresh)["score"]
+    if name == "tag":
+        played = {x: tfrl("eval", x, "--env", GAMES[name][0], *fresh) for x in (run, "random")}
+        for policy, result in played.items():
+            predators, prey = np.reshape(result["returns"], (-1, 2)).mean(axis=0)
+            print(
+                f"{Path(policy).name}: {predators:.1f} as the predators, and {prey:.1f} as the prey."
+            )
+        return played[run]["mean_return"]
     if name == "spread":
         return tfrl("eval", run, *fresh)["mean_return"]
     return tfrl("eval", run, "--exploitability")["exploitability"]
@@ -116,7 +128,8 @@ def scores(args):
     """What does one core reach in each game's minutes? Start-up comes on top of those.
 
     Tic-tac-toe counts the lines of play that beat it. Poker has its exploitability. Connect Four
-    has its share of points in 200 games against mcts:100, and simple_spread its mean return.
+    has its share of points in 200 games against mcts:100, and soccer that against a random player.
+    simple_spread has its mean return, and simple_tag that of each side against a random one.
     """
 
     def measured(name, seed):

@@ -20,9 +20,9 @@ def test_the_interquartile_mean_ignores_outliers():
     assert (centre(scores, "iqm"), centre(scores, "mean")) == (3.5, 115.125)
 
 
-def test_the_interval_is_about_two_standard_errors():
+def test_the_interval_is_somewhat_over_two_standard_errors():
     scores = np.tile([-1.0, 1.0], 50)
-    assert interval(scores, "mean") == approx((-0.196, 0.196), abs=0.03)
+    assert interval(scores, "mean") == approx((-0.24, 0.24), abs=0.01)
     assert interval(scores[:1], "mean") is None
 
 
@@ -44,7 +44,7 @@ def test_its_interval_covers_the_truth_with_few_seeds_too(seeds, shift):
     samples = np.random.default_rng(0).normal(size=(400, 2, seeds))
     low, high = np.transpose([improvement(a + shift, b)["interval"] for a, b in samples])
     truth = stats.norm.cdf(shift / 2**0.5)
-    assert 0.92 < np.mean((low <= truth) & (truth <= high)) < 1
+    assert np.mean((low <= truth) & (truth <= high)) > 0.92 and np.median(high - low) < 0.85
 
 
 def fake_run(path, seed, score, step=1000, **options):

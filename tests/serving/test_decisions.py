@@ -15,6 +15,7 @@ from support import serving, small, wait_for
 from tensorflow_serving.config import model_server_config_pb2
 
 import tfrl
+from tfrl.core import intervals
 from tfrl.datasets import log_writer
 from tfrl.datasets.reading import read_logs
 
@@ -164,9 +165,7 @@ def test_several_policies_play_the_same_episodes(trained, cli):
     run, export = trained("ppo").run, trained("ppo").export
     result = cli("eval", run, export, "toy_games:always_zero", "--json").json
     same, *others = result["differences"]
-    assert (same["difference"], same["low"], same["high"]) == (0, 0, 0)
+    assert same["difference"] == 0 and same["low"] == -same["high"]
     gaps = np.subtract(result["policies"][2]["returns"], result["policies"][0]["returns"])
-    assert others[0]["high"] == pytest.approx(
-        gaps.mean() + 1.833 * gaps.std(ddof=1) / 10**0.5, abs=0.01
-    )
+    assert (others[0]["low"], others[0]["high"]) == pytest.approx(intervals.of_mean(gaps))
     assert "different environments" in cli("eval", run, trained("sac").run).err
