@@ -73,9 +73,7 @@ def score(name, run):
         played = {x: tfrl("eval", x, "--env", GAMES[name][0], *fresh) for x in (run, "random")}
         for policy, result in played.items():
             predators, prey = np.reshape(result["returns"], (-1, 2)).mean(axis=0)
-            print(
-                f"{Path(policy).name}: {predators:.1f} as the predators, and {prey:.1f} as the prey."
-            )
+            print(f"{Path(policy).name}: {predators:.1f} as predators, {prey:.1f} as prey.")
         return played[run]["mean_return"]
     if name == "spread":
         return tfrl("eval", run, *fresh)["mean_return"]

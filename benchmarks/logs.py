@@ -8,6 +8,7 @@ import time
 from functools import partial
 
 import gymnasium
+import known_logs
 import numpy as np
 from gymnasium.envs.box2d.lunar_lander import heuristic
 from harness import (
@@ -230,19 +231,66 @@ def estimates(args):
             )
 
 
+@names_option("families", known_logs.FAMILIES)
+@option("--logs", type=int, default=100, help="How many of each family.")
+@option("--updates", type=int, default=200, help="For the policy that learns from each; 0: none.")
+def honesty(args):
+    """Of the 90% intervals that `tfrl estimate` calls reliable, how many hold the truth?
+
+    Each log judges four rules, or ten where data is plentiful, and a policy that learned from that
+    very log. Half of the logs have probabilities.
+    """
+    header("Family", "Rules: answered", "Held", "Learned: answered", "Held", "Rank correlation")
+    for family in args.families:
+        judged, ranks = {"rules": [], "learned": []}, []
+        for seed in range(args.logs):
+            with workspace() as folder:
+                task, rules = known_logs.write_log(path := folder / "log.csv", family, seed)
+                policies = acts = rules if family == "plentiful" else rules[::3]
+                if args.updates:
+                    quick = {"media": False, "hidden": [32], "learning_rate": 0.01, "threads": 1}
+                    run = folder / "run"
+                    with library.Training(
+                        logs=path, steps=args.updates, seed=0, run_dir=run, **quick
+                    ) as training:
+                        learned = training.policy
+                        list(training)
+                    policies, acts = [*acts, learned], [*acts, learned.act]
+                found = library.estimate(*policies, logs=path)["policies"]
+            truths = list(map(task.truth, acts))
+            for policy, x, truth in zip(policies, found, truths, strict=True):
+                outcome = x["low"] <= truth <= x["high"] if x["reliable"] else np.nan
+                judged["rules" if callable(policy) else "learned"].append(outcome)
+            if family == "plentiful":
+                ranks.append(spearmanr([x["estimate"] for x in found], truths).statistic)
+        cells = []
+        for outcomes in judged.values():
+            answered = np.count_nonzero(~np.isnan(outcomes))
+            cells += [
+                f"{answered} of {len(outcomes)}",
+                f"{np.nansum(outcomes) / max(1, answered):.0%}",
+            ]
+        row(family, *cells, f"{np.mean(ranks):.2f}" if ranks else "")
+
+
 def sizes(args):
-    """How do time and memory grow from logs of 100,000 steps to 1,000,000?"""
-    header("Steps", "Command", "Seconds", "Peak MB")
-    for steps in (100_000, 1_000_000):
+    """What do logs of a million steps cost, in episodes of 28 steps and of one?"""
+    header("Episodes", "Command", "Seconds", "Peak MB")
+    for length in (28, 1):
         with workspace() as folder:
-            path, _ = exploring_log("inventory", folder, 1, steps)
+            path, _ = exploring_log("inventory", folder, 1, 1_000_000)
+            if length == 1:
+                names, *lines = path.read_text().splitlines()
+                steps = (x.split(",")[1:-2] for x in lines)
+                rows = (f"e{n},{','.join(x)},1,0" for n, x in enumerate(steps))
+                path.write_text("\n".join([names, *rows]))
             commands = {
                 "train": ["--logs", path, "--steps", 1000, "--run-dir", folder / "run"],
                 "estimate": [folder / "run", "--logs", path],
             }
             for name, words in commands.items():
-                row(f"{steps:,}", name, *run_measured([*TFRL, name, *words]))
+                row(f"{1_000_000 // length:,}", name, *run_measured([*TFRL, name, *words]))
 
 
 if __name__ == "__main__":
-    main(__doc__, learning, estimates, sizes)
+    main(__doc__, learning, estimates, honesty, sizes)

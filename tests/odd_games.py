@@ -50,6 +50,13 @@ class Sacrifice(_Plain):
         return self.result(dict.fromkeys(actions, 0), ["hero"] * dies, seen=1)
 
 
+class Slow(_Plain):
+    """Each step costs both the same, and random play never finds the win."""
+
+    def step(self, actions):
+        return self.result(dict.fromkeys(actions, -0.01), actions if actions["left"] else ())
+
+
 class LateMask(_Plain):
     """After the first step, only the last move is legal."""
 
@@ -70,6 +77,7 @@ class Paid(_Plain):
         "hunt": lambda x, luck: np.array([10, 10, -10]) * (x[0] == x[1] == x[2]) - [0, 0, x[2]],
         "shared and own": lambda x, luck: x.sum() + 0.5 * x,
         "weather": lambda x, luck: 20 * luck + x,
+        "scorer": lambda x, luck: np.array([1.2, 0.8, -2]) * (x[0] - x[2]),
         "draws": lambda x, luck: np.full(3, 0.5),
         "constant sum": lambda x, luck: 5 + (x == x.max()) / (x == x.max()).sum(),
     }

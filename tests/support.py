@@ -165,3 +165,8 @@ def taught(agent, env, steps=4000, **options):
         learn(built.agent, rollout)
         step += rollout.steps
     return built
+
+
+def each_episode(episodes):
+    """Of logs that were read: one `Episodes` for each."""
+    return [episodes.where(np.arange(len(episodes)) == n) for n in range(len(episodes))]

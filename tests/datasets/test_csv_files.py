@@ -1,15 +1,16 @@
 import bz2
 import gzip
 import logging
+import lzma
 from pathlib import Path
 
 import pytest
+from support import each_episode
 
 import tfrl
 from tfrl.core.env_spec import EnvConfig
 from tfrl.datasets import csv_table
-from tfrl.datasets.episodes import as_rollout
-from tfrl.datasets.reading import read_demonstrations
+from tfrl.datasets.reading import read_episodes
 from tfrl.envs.build import build_envs
 
 CLEAN = """episode,observation_0,action,reward,terminated
@@ -21,7 +22,8 @@ a,0.25,0,2,true
 
 def read(content, name="log.csv", **env):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_demonstrations(Path(name), build_envs(EnvConfig("toy_envs:Toy", **env), 1).spec)
+    spec = build_envs(EnvConfig("toy_envs:Toy", **env), 1).spec
+    return each_episode(read_episodes(Path(name), spec)[1])
 
 
 def log_of(columns, *rows):
@@ -34,7 +36,7 @@ def seen(episodes):
 
 
 def replayed(episode):
-    return as_rollout([episode], lambda actions: actions["action"])
+    return episode.rollout(lambda actions: actions["action"])
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,9 @@ def test_a_log_as_people_save_it(content):
     )
 
 
-@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2)])
+@pytest.mark.parametrize(
+    ("suffix", "module"), [("gz", gzip), ("GZ", gzip), ("bz2", bz2), ("xz", lzma)]
+)
 def test_a_compressed_log_is_read_whole_or_refused(suffix, module, monkeypatch):
     data, name = module.compress(CLEAN.encode()), f"log.csv.{suffix}"
     assert seen(read(data, name)) == [[0.5, 0.25], [-1]]
@@ -146,7 +150,10 @@ TWO_EPISODES = ["0,0,"] * 3 + ["1,0,"] * 3
     ("text", "said"),
     [
         (log_of("step", "0,0,0", "0,0,1", "0,0,0"), "row 4, .*step 0 follows step 0"),
-        (log_of("step", "0,0,0", "0,0,1", "0,0,3"), "row 4, .*step 3 follows step 1"),
+        (log_of("step", "0,0,0", "0,0,1", "0,0,3", "1,0,0", "1,0,4"), "row 4, .*3 follows step 1"),
+        (log_of("date", *(f"a,0,2026-01-0{x}" for x in "1234657")), "out of order, by the column"),
+        (log_of("reward", "a,0,1", "a,0,2", "Total,0,3"), "row 4 is a total"),
+        (b"PK\3\4", "zip archive"),
         (log_of("note", *TWO_EPISODES * 2), "row 8, .*episode 0 comes again"),
         (log_of("note", *TWO_EPISODES[:3]) * 2, "row 6, .*episode 0 comes again"),
         (log_of("note", "1,0,", "1.0,0,"), "row 3, .*1 and 1.0 one episode or two"),
@@ -205,7 +212,7 @@ def test_done_at_the_time_limit_is_no_termination():
         ("observation_0", "obsevation_0", "no column observation_0.*Did you mean"),
         ("reward", "observation_1", "has the column observation_1"),
         ("reward", "action", "column action twice"),
-        ("episode", "game", "no header"),
+        ("episode", "game", "no column episode, and yet it has"),
     ],
 )
 def test_what_does_not_fit_is_named_with_its_place(old, new, said):

@@ -13,17 +13,21 @@ import pytest
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 from numpy.testing import assert_array_equal
-from support import TFRL
+from support import TFRL, each_episode
 from tasks import Catch
 
 import tfrl
 from tfrl.core.env_spec import EnvConfig
 from tfrl.datasets import minari_files
-from tfrl.datasets.reading import read_demonstrations
+from tfrl.datasets.reading import read_episodes
 from tfrl.envs.build import build_envs
 from tfrl.evaluation.contestants import Function
 from tfrl.evaluation.episodes import play_episodes
 from tfrl.evaluation.tables import OneSeat
+
+
+def read_demonstrations(path, spec):
+    return each_episode(read_episodes(path, spec)[1])
 
 
 @pytest.fixture(autouse=True)
@@ -65,9 +69,9 @@ def test_a_run_is_recorded_and_read_back(cli, trained, agent, env, options):
     result = cli("record", run, "--to", "data", "--episodes", 3, "--seed", 1, "--json").json
     episodes = read_demonstrations(Path("data"), spec_of(env, **options))
     assert np.mean([x.rewards.sum() for x in episodes]) == pytest.approx(result["mean_return"])
-    assert sorted(map(len, episodes)) == sorted(result["lengths"])
+    assert sorted(x.lengths[0] for x in episodes) == sorted(result["lengths"])
     policy, episode = tfrl.load(run), episodes[2]
-    outputs = policy.predict({name: x[: len(episode)] for name, x in episode.observations.items()})
+    outputs = policy.predict(episode.observations)
     for name, actions in episode.actions.items():
         np.testing.assert_allclose(outputs[name], actions, atol=1e-5)
 
@@ -99,7 +103,7 @@ def store(lengths, kind="hdf5", last=1, ends=(), **more):
 
 
 def lengths_read(env="toy_envs:Toy"):
-    return list(map(len, read_demonstrations(Path("data"), spec_of(env))))
+    return read_episodes(Path("data"), spec_of(env))[1].lengths.tolist()
 
 
 def test_a_long_arrow_episode_stays_whole():
@@ -119,7 +123,7 @@ def test_an_episode_without_its_last_observation_is_refused(kind, said):
 def test_nothing_follows_a_terminal_step_inside_a_stored_episode():
     store([5], ends=[1])
     episodes = read_demonstrations(Path("data"), spec_of("toy_envs:Toy"))
-    assert [(len(x), x.transitions, x.terminated) for x in episodes] == [
+    assert [(x.lengths[0], x.transitions, x.terminated) for x in episodes] == [
         (2, 2, True),
         (3, 3, False),
     ]

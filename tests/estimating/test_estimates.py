@@ -3,9 +3,9 @@
 import csv
 import math
 
-import gymnasium
 import numpy as np
 import pytest
+from support import ROOT
 
 import tfrl
 
@@ -82,33 +82,92 @@ def test_an_action_that_was_never_logged_there_cannot_be_judged(cli):
         "policies"
     ]
     assert covered["reliable"] and "reason" not in covered
-    assert not uncovered["reliable"] and "do not cover" in uncovered["reason"]
+    assert not uncovered["reliable"] and "would leave what the logs cover" in uncovered["reason"]
 
 
-def test_a_slow_drift_out_of_the_logs_is_noticed():
-    """No logged cart ever fails, so every average of neighbours says that none would."""
-    env, rng, rows = (
-        gymnasium.make("CartPole-v1", max_episode_steps=250),
-        np.random.default_rng(0),
-        [],
+def test_states_that_never_recur_need_probabilities():
+    rng = np.random.default_rng(0)
+    seen, actions = rng.normal(size=3000), rng.integers(2, size=3000)
+    rows = [[x, a, x * a, 0.5] for x, a in zip(seen, actions, strict=True)]
+    for heading in ("note", "propensity_score"):
+        write(rows, f"observation action reward {heading}")
+        (row,) = tfrl.estimate(lambda seen: int(seen[0] > 0), logs="log.csv")["policies"]
+        assert row["reliable"] == (heading != "note")
+    assert row["low"] < (2 * math.pi) ** -0.5 < row["high"] < row["low"] + 0.15
+
+
+def test_a_policy_is_judged_only_on_episodes_that_it_has_not_learned_from():
+    """Rewards are pure noise, which a policy can learn by heart."""
+    rng = np.random.default_rng(0)
+    rows = np.column_stack(
+        [rng.integers(40, size=4000), rng.integers(4, size=4000), rng.normal(size=4000)]
     )
+    write(rows, "observation action reward")
+    settings = {"logs": "log.csv", "steps": 1000, "seed": 0, "xla": False, "media": False}
+    export = tfrl.export(tfrl.train(**settings).run_dir, "model")
+    (honest,) = tfrl.estimate(export, logs="log.csv")["policies"]
+    assert 900 < honest["episodes"] < 1100 and honest["low"] < 0 < honest["high"]
+    assert tfrl.estimate(export, logs="log.csv", unseen=True)["policies"][0]["low"] > 0
+    write(rows[::-1], "observation action reward")  # The same episodes, in another order.
+    assert tfrl.estimate(export, logs="log.csv")["policies"][0] == pytest.approx(honest)
+    write(rows[:3000], "observation action reward")
+    follower = tfrl.train(**settings | {"steps": 50, "init_from": export})
+    assert tfrl.load(follower).description.network == tfrl.load(export).description.network
+    everything = tfrl.train(**settings | {"steps": 50, "holdout": 0}).run_dir
+    assert "--unseen" in tfrl.estimate(everything, logs="log.csv")["policies"][0]["reason"]
 
-    def steering(gains):
-        return lambda seen: int(np.dot(gains, seen) > 0)
 
-    centring, drifting = steering((0.1, 0.3, 3, 1)), steering((0, 0, 0, 1))
-    for episode in range(30):
-        (seen, _), ends = env.reset(seed=episode), [False]
-        while not any(ends):
-            action = int(rng.integers(2)) if rng.random() < 0.3 else centring(seen)
-            after, reward, *ends, _ = env.step(action)
-            rows.append([episode, *seen, action, reward, *ends])
-            seen = after
-    seen = " ".join(f"observation_{n}" for n in range(4))
-    write(rows, f"episode {seen} action reward terminated truncated")
-    good, bad = tfrl.estimate(centring, drifting, logs="log.csv")["policies"]
-    assert good["reliable"] and good["low"] <= 250 <= good["high"]
-    assert not bad["reliable"]
+def test_a_policy_that_an_earlier_release_learned_from_logs_is_not_judged_on_them():
+    stored = ROOT / "tests/fixtures/format-3"
+    logs = stored / "logs/decisions.csv"
+    for policy in (stored / "runs/iql", stored / "exports/iql"):
+        assert "--unseen" in tfrl.estimate(policy, logs=logs)["policies"][0]["reason"]
+
+
+@pytest.mark.parametrize("cells", ["right", "one empty", "half empty", "of action 1", "none"])
+def test_a_logger_that_saw_more_is_undone_by_its_probabilities_or_not_judged(cells):
+    """Action 1 is worth 0.4, but the logger mostly takes it where it is worth 0.7."""
+    rng = np.random.default_rng(0)
+    is_keen = rng.random(6000) < 0.5
+    actions = rng.random(6000) < (of_one := np.where(is_keen, 0.9, 0.1))
+    paid = rng.random(6000) < np.where(actions, 0.1, 0.2) + 0.6 * is_keen
+    chances = np.where(actions | (cells == "of action 1"), of_one, 1 - of_one).astype(object)
+    chances[: {"one empty": 1, "half empty": 3000, "none": 6000}.get(cells, 0)] = ""
+    write(
+        zip([0] * 6000, 1 * actions, paid, chances, strict=True),
+        "observation action reward action_probability",
+    )
+    found = tfrl.estimate(lambda seen: 0, lambda seen: 1, logs="log.csv")["policies"]
+    assert [x["reliable"] for x in found] == [cells not in ("half empty", "of action 1")] * 2
+    if cells in ("right", "one empty"):
+        assert [x["estimate"] for x in found] == pytest.approx([0.5, 0.4], abs=0.03)
+
+
+def test_what_one_policy_lacks_does_not_stop_the_others():
+    table_log([0.5] * 3, 300)
+    coin = np.random.default_rng(0)
+    found = tfrl.estimate(lambda x: 3, lambda x: coin.integers(2), lambda x: 0, logs="log.csv")
+    untried, random, plain = found["policies"]
+    assert "do not cover its actions" in untried["reason"] and plain["reliable"]
+    assert "answers differently" in random["reason"]
+
+
+def test_an_action_that_was_logged_once_gets_no_interval():
+    write([[0, 1, 2.5], *([0, 0, n % 3] for n in range(99))], "observation action reward")
+    assert not tfrl.estimate(lambda seen: 1, logs="log.csv")["policies"][0]["reliable"]
+
+
+def test_a_time_limit_beyond_the_cut_episodes_is_used():
+    rows = [[n, 0, 0, 1, t == 9, 0] for n in range(20) for t in range(10)]
+    write(rows, "episode observation action reward truncated next_observation")
+    (row,) = tfrl.estimate(lambda seen: 0, logs="log.csv", max_episode_steps=50)["policies"]
+    assert row["reliable"] and row["estimate"] == pytest.approx(50)
+
+
+def test_the_recorded_spaces_must_be_the_policy_s(trained, cli):
+    tfrl.evaluate("random", env="FrozenLake-v1", log_to="log.csv")
+    done = cli("estimate", trained("ppo", "Taxi-v4").run, "--logs", "log.csv")
+    assert done.status == 2 and "log of other spaces" in done.err
 
 
 def test_an_unknown_time_limit_is_asked_for():

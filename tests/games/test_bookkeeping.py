@@ -106,7 +106,7 @@ def test_a_mask_that_comes_after_the_first_turn_is_obeyed(processes):
 def test_a_mask_that_random_play_never_met_stops_the_game():
     games = build_games(EnvConfig("odd_games:LateMask"), 1)
     games.reset(np.array([0]))
-    with pytest.raises(tfrl.InputError, match="Train with --action-mask"):
+    with pytest.raises(tfrl.InputError, match="Use --action-mask"):
         games.step([{"action": np.zeros(2, int)}], restart=False)
 
 

@@ -128,7 +128,7 @@ def test_partners_who_see_the_same_learn_to_take_different_doors(agent, cli, cap
         agent, "odd_games:Doors", **options | ({"target_every": 20} if agent == "dqn" else {})
     )
     tfrl.resume("run", steps=6500)
-    export = tfrl.export("run", "doors")
+    export = tfrl.export("run", "doors", seat="left")
     assert tfrl.evaluate(export).mean_return == 1
     doors = tfrl.load(export).act([0, 0], seat=["left", "right"]).tolist()
     assert sorted(doors) == [0, 1] and tfrl.load(export, seat="right").act([0]) == doors[1]

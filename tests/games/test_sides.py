@@ -1,6 +1,7 @@
 """Who is with whom, and whose win it is."""
 
 import pytest
+from support import ROOT
 
 import tfrl
 from tfrl.core.env_spec import EnvConfig, GameSpec
@@ -32,6 +33,7 @@ def kind_of(env, game=None):
         (EUCHRE, "secrets", [["player_0", "player_2"], ["player_1", "player_3"]]),
         ("toy_games:Signal", "team", []),
         ("hunt", "secrets", [["a", "b"]]),
+        ("scorer", "secrets", [["a", "b"]]),
         ("constant sum", "secrets", []),
         ("shared and own", "team", []),
     ],
@@ -40,7 +42,9 @@ def test_the_kind_of_game_and_its_sides_are_found(env, kind, partners):
     assert kind_of(env) == (kind, partners)
 
 
-@pytest.mark.parametrize("env", ["weather", "draws", "toy_games:Crowd", "openspiel/bargaining"])
+@pytest.mark.parametrize(
+    "env", ["weather", "draws", "odd_games:Slow", "toy_games:Crowd", "openspiel/bargaining"]
+)
 def test_thin_evidence_asks_for_the_kind(env, monkeypatch):
     monkeypatch.setattr("tfrl.envs.games.traits._MAX_ROUNDS", 2)
     with pytest.raises(tfrl.InputError, match=r"Cannot tell who is with whom.* Add --game"):
@@ -68,3 +72,13 @@ def test_the_return_is_that_of_the_policy_s_own_side():
     options = {"env": "odd_games:Paid", "env_arg": {"rule": "hunt"}, "episodes": 2}
     result = tfrl.evaluate(lambda seen: 1, against=lambda seen: 1, **options)
     assert result.returns == [100, -110] and "It scores 100.0 as a, b; -110.0 as c." in str(result)
+
+
+def test_a_stored_game_keeps_its_kind_beside_others_and_sides_must_match(cli):
+    runs = ROOT / "tests/fixtures/format-3"
+    tfrl.trust(runs / "runs/team")
+    team = cli("eval", runs / "runs/team", "random", "--json").json
+    assert [len(x["returns"]) for x in team["policies"]] == [10, 10]
+    tfrl.trust(hider := runs / "exports/two-groups--hider")
+    assert "different seats" in cli("eval", hider, "random").err
+    assert cli("eval", hider, "random", "--seat", "hider").status == 0

@@ -178,7 +178,7 @@ def test_a_rotated_log_is_read_whole_and_appended_to():
     log = Path(shutil.copytree(FIXTURES / "format-3/logs", "logs"), "decisions.csv")
 
     def total_reward():  # CartPole pays 1 for each step.
-        return sum(x.rewards.sum() for x in read_logs(log, None)[1])
+        return read_logs(log, None)[1].rewards.sum()
 
     assert total_reward() == 191
     played = tfrl.evaluate(stored("format-3/ppo-recipe", "exports"), episodes=1, log_to=log)

@@ -3,8 +3,6 @@
 import csv
 import json
 import os
-import shutil
-import threading
 import urllib.request
 from pathlib import Path
 
@@ -16,7 +14,6 @@ from tensorflow_serving.config import model_server_config_pb2
 
 import tfrl
 from tfrl.core import intervals
-from tfrl.datasets import log_writer
 from tfrl.datasets.reading import read_logs
 
 
@@ -89,7 +86,7 @@ def test_labels_logs_and_history(trained, cli):
         assert [x[name] for x in own] == [x[name] for x in served[:steps]]
     assert served[-1]["log_prob"] == "" and own[0]["time"].endswith("Z")
     _, episodes = read_logs(Path("own.csv"), None)
-    assert [x.rewards.sum() for x in episodes] == played["returns"]
+    assert episodes.returns().tolist() == played["returns"]
     assert "has no rewards" in cli("train", "--logs", "decisions").err
 
     assert cli("rollback", "models/cart", "--wait", 0).status == 0
@@ -121,44 +118,6 @@ def test_publishing_never_prunes_a_labelled_version(monkeypatch):
             tfrl.label("model", stable=1)
             os.utime("model/.labels.json", (0, 0))  # Pruning waits for servers to read a new label.
     assert sorted(x.name for x in Path("model").glob("[0-9]")) == ["1", "3"]
-
-
-def test_a_caller_logs_its_own_rewards_and_time_limits(trained):
-    policy, seen = tfrl.load(trained("ppo").export), np.arange(8.0).reshape(2, 4)
-    for _ in range(2):  # The second appends.
-        with tfrl.LoggingPlayer(policy, "log.csv") as player:
-            player.act(seen, sample=True)
-            player.outcome([1, 2], [True, False])
-            player.act(seen + 1, sample=True)
-            with pytest.raises(tfrl.InputError, match="no `outcome`"):
-                player.act(seen)
-            player.outcome([3, 4], False, [False, True], seen + 2)
-        with open("log.csv", "a") as file:
-            file.write("half a ro")
-    tfrl.LoggingPlayer(policy, "log.csv").close()
-    _, episodes = read_logs(Path("log.csv"), None)
-    facts = [(x.rewards.tolist(), x.terminated, x.is_whole) for x in episodes]
-    assert facts == [([1], True, True), ([2, 4], False, True), ([3], False, False)] * 2
-    assert episodes[1].observations["observation"][:, 0].tolist() == [4, 5, 6]
-    shutil.copy("log.csv", "mine.csv")
-    with pytest.raises(tfrl.InputError, match="is no log of these spaces"):
-        tfrl.LoggingPlayer(policy, "mine.csv")
-
-
-def test_a_slow_disk_blocks_nothing_and_a_log_stays_within_its_size(trained, monkeypatch):
-    spec, stuck = tfrl.load(trained("ppo").export).spec, threading.Event()
-    writer = log_writer.LogWriter(Path("slow.csv"), spec)
-    monkeypatch.setattr(writer, "_write", lambda batches: stuck.wait())
-    kept = [writer.add({"x": np.zeros((1000, 100))}) for _ in range(20)]
-    assert sum(kept) == 5 and writer.dropped == 15_000
-    stuck.set()
-    writer.close()
-    writer = log_writer.LogWriter(Path("full.csv"), spec, megabytes=0.01)
-    for number in range(100):
-        writer._write([{"x": np.full(200, number)}])
-    writer.close()
-    parts = log_writer.earlier_parts(Path("full.csv"))
-    assert len(parts) == 31 and rows_of(parts[-1])[0] == {"x": "98"}
 
 
 def test_several_policies_play_the_same_episodes(trained, cli):

@@ -60,7 +60,7 @@ def test_a_rare_good_course_is_found_under_the_user_s_own_column_names(cli, capl
     with caplog.at_level("INFO"):
         end = tfrl.train(logs="log.csv", column=column, steps=200, run_dir="run", **SMALL)
     assert (end.agent, end.steps, end.findings) == ("iql", 200, [])
-    assert "taken as a discrete choice from 0 to 1" in caplog.text
+    assert "taken as a choice of 0, 1" in caplog.text
     assert tfrl.resume("run", steps=400).steps == 400
     assert tfrl.load(tfrl.export("run", "model")).act([[0], [2]]).tolist() == [1, 1]
     assert tfrl.evaluate("model", env=Detour).mean_return == 9
@@ -122,3 +122,23 @@ def test_refusal(words, message, cli):
     write(["episode", "observation", "action", "profit"], [[0, 0, 0, 0]] * 3)
     done = cli("train", *words.split(), "--logs", "log.csv")
     assert done.status == 2 and message in done.err
+
+
+def test_good_steps_of_different_episodes_are_joined():
+    """A first 1 is worth 1, and a first 0 only 0.2, but the logger mostly wastes that chance."""
+    rng, rows = np.random.default_rng(0), []
+    for episode in range(600):
+        first, second = int(rng.random() < 0.5), int(rng.random() < 0.15)
+        rows += [[episode, 0, first, 0.2 * (1 - first), 1 - first]]
+        rows += [[episode, 1, second, second, 1]] * first
+    write(["episode", "observation", "action", "reward", "terminated"], rows)
+    end = tfrl.train(logs="log.csv", steps=600, **SMALL)
+    assert tfrl.load(end).act([[0], [1]]).tolist() == [1, 1]
+
+
+def test_a_rare_large_loss_counts_in_full():
+    """Action 1 pays 5, but one time in a thousand it costs 10,000."""
+    rows = [[0, n % 2, (5 - 10_000 * (n % 2000 == 1)) * (n % 2)] for n in range(40_000)]
+    write(["observation", "action", "reward"], rows)
+    end = tfrl.train(logs="log.csv", steps=1500, holdout=0, **SMALL | {"learning_rate": 0.002})
+    assert tfrl.load(end).act([[0]]).tolist() == [0]

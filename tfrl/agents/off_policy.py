@@ -84,8 +84,11 @@ class ReplayLearner:
         metrics include each transition's new `errors`.
         """
         options = self._options
-        self.remember(rollout)
-        if len(self.replay) >= min(options.warmup_steps, options.replay_size):
+        if rollout.steps:
+            self.remember(rollout)
+        if rollout.updates:
+            self._owed += rollout.updates
+        elif len(self.replay) >= min(options.warmup_steps, options.replay_size):
             self._owed += rollout.steps * options.updates_per_step
         results = []
         while self._owed >= self.burst:

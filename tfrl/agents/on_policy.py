@@ -185,7 +185,8 @@ class ChunkedUpdate:
         sums, norms = iter(self._sums), []
         for rate, optimizer in self._optimizers.items():
             optimizer.set_rate(schedule[rate])
-            norms.append(optimizer.apply([next(sums).read_value() for _ in optimizer.trained]))
+            gradients = [next(sums).read_value() for _ in optimizer.trained]
+            norms.append(optimizer.apply(gradients, clips=schedule.get("rare_scale", 0) == 0))
         for total in self._sums:
             total.assign(tf.zeros_like(total))
         return metrics | {"losses/gradient_norm": tf.norm(tf.stack(norms))}

@@ -1,5 +1,7 @@
 """Returns and advantages, as pure functions of time-major [T, N] arrays."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -48,13 +50,18 @@ def full_returns(rewards: np.ndarray, ended: np.ndarray, gamma: float) -> np.nda
     return returns
 
 
-def standardized(values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
-    """Zero mean and unit deviation within each group of a flat array. Equal values give zeros."""
+def standardized(
+    values: np.ndarray, groups: np.ndarray | None = None, scale: Any = 0
+) -> np.ndarray:
+    """Zero mean and unit deviation within each group of a flat array. Equal values give zeros.
+
+    A `scale` takes the place of each group's own deviation.
+    """
     _, groups = np.unique(np.zeros(len(values)) if groups is None else groups, return_inverse=True)
     sizes = np.bincount(groups)
     centred = values - (np.bincount(groups, values) / sizes)[groups]
     deviations = np.sqrt(np.bincount(groups, centred**2) / sizes)
-    result: np.ndarray = (centred / (deviations[groups] + 1e-8)).astype(np.float32)
+    result: np.ndarray = (centred / (scale or deviations[groups] + 1e-8)).astype(np.float32)
     return result
 
 

@@ -6,7 +6,6 @@ from tfrl.experience.moments import Moments
 from tfrl.experience.rollout import Rollout
 from tfrl.options.agent import AgentOptions
 
-_NORMALIZED_LIMIT = 10.0
 _MAX_STREAMS, _INHERITED_SAMPLES = 4096, 1000
 
 
@@ -40,16 +39,13 @@ class RewardTransform:
 
     def scaled(self, rewards: np.ndarray) -> np.ndarray:
         """Apart from `rewards`, so that replay is scaled by today's statistics, not by old ones."""
-        if not self._options.normalize_rewards:
-            return rewards
-        scaled = rewards / np.float32(self.scale)
-        return np.clip(scaled, -_NORMALIZED_LIMIT, _NORMALIZED_LIMIT)
+        return rewards / np.float32(self.scale) if self._options.normalize_rewards else rewards
 
     @property
     def scale(self) -> float:
         """What `scaled` divides by, and so what a served value is multiplied by."""
         count, mean, variance = self._moments
-        # The mean counts too, or rewards that share a large offset would all be clipped alike.
+        # The mean counts too, or rewards that share a large offset would all be huge.
         return float(max(np.sqrt(variance), abs(mean) / 4, 1e-30)) if count else 1.0
 
     def start_from(self, scale: float) -> None:

@@ -3,6 +3,7 @@
 import logging
 import re
 import signal
+import textwrap
 import threading
 from itertools import combinations, groupby
 from typing import Any
@@ -69,7 +70,7 @@ def run_eval(arguments: Arguments) -> Outcome:
         return evaluations[0].to_json(), str(evaluations[0])
     require("scipy", "Comparing policies", None)
     named, gaps = list(zip(names, evaluations, strict=True)), []
-    lines = [f"{name}\n  {result}" for name, result in named]
+    lines = [f"{name}\n{textwrap.indent(str(result), '  ')}" for name, result in named]
     for (baseline, theirs), (name, ours) in combinations(named, 2):
         gaps.append(gap := {"policy": name, "baseline": baseline} | difference(ours, theirs))
         lines.append(f"{name} less {baseline}: {score_text(gap['difference'])}")

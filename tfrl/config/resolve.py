@@ -22,7 +22,7 @@ from tfrl.datasets.reading import read_logs
 from tfrl.envs.build_games import probe
 from tfrl.options.agent import AgentOptions, is_keras_file
 from tfrl.options.base import Tag, parse_count, tagged, validate
-from tfrl.options.run import EnvOptions, parse_env_args
+from tfrl.options.run import EnvOptions, RunOptions, parse_env_args
 from tfrl.system import imports, seeds
 from tfrl.system.files import user_path
 
@@ -148,7 +148,10 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
         with suppress(ValueError):  # A short run must still have time to learn.
             steps = parse_count(chosen.get("steps"))
             inherited["warmup_steps"] = min(inherited["warmup_steps"], abs(steps) // 4)
+    if _is_set(chosen, "logs"):
+        inherited["holdout"] = 0.25
     if _is_set(chosen, "demonstrations"):
+        chosen = chosen | {"holdout": 0}
         inherited |= options_class(recipe.agent).after_imitation | {"sticky_noise": 0}
     values = _merge(inherited, chosen) | {"agent": recipe.agent, "preset": recipe.preset}
     return values, recipe.reason, spec
@@ -183,7 +186,7 @@ def _network_to_start_from(chosen: Values) -> Values:
     if not theirs:
         return {}  # Opening it will say what is wrong, if anything is.
     agent = canonical_agent(str(chosen.get("agent", theirs.get("agent"))))
-    groups = EnvOptions, options_class(agent)
+    groups = EnvOptions, RunOptions, options_class(agent)
     defaults = {name: x.default for group in groups for name, x in group.model_fields.items()}
     network = {name: theirs.get(name, defaults[name]) for name in tagged(Tag.NETWORK, *groups)}
     return network | {"agent": agent}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tfrl.core.errors import InputError
+from tfrl.core.errors import InputError, listed
 
 MASK, MEMORY, SEAT = "action_mask", "memory", "seat"
 
@@ -33,6 +33,12 @@ class ArraySpec:
     """In order: h, w, c for channels and t for time. "-" is no image, and "?" is unclear."""
     codes: list[list[int]] = field(default_factory=list)
     """Elements of a Box that a network also reads one-hot: each one's index, low and high."""
+    ids: list[int] = field(default_factory=list)
+    """The only values of a discrete leaf, if they have gaps."""
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    """For each element that stands for text, by its index: what its codes 0, 1, ... mean."""
+    columns: list[str] = field(default_factory=list, compare=False)
+    """The heading of each element, in the log that the leaf was inferred from."""
 
     @property
     def size(self) -> int:
@@ -47,7 +53,12 @@ class ArraySpec:
     def choices(self) -> list[int]:
         """How many values each element of a discrete leaf can take."""
         low, high = self.bounds()
-        return [int(count) for count in high - low + 1]
+        return [len(self.ids)] if self.ids else [int(count) for count in high - low + 1]
+
+    @property
+    def range_text(self) -> str:
+        values = self.ids or (self.kind == "discrete" and self.labels.get("0"))
+        return f"one of {listed(values)}" if values else f"from {self.low} to {self.high}"
 
     @property
     def is_bounded(self) -> bool:
@@ -85,13 +96,34 @@ class ArraySpec:
         """Whether a network made for this leaf can read every value of the other."""
         if len({(x.name, x.kind, x.dtype, *x.shape) for x in (self, other)}) > 1:
             return False
+        if self.labels != other.labels:
+            return False
         return self.kind != "discrete" or not self.outside(np.array(other.bounds())).any()
 
     def outside(self, batch: np.ndarray) -> np.ndarray:
         """[B, size]: the elements that lie beyond their bounds."""
         (low, high), flat = self.bounds(), batch.reshape(len(batch), self.size)
         beyond: np.ndarray = (flat < low) | (flat > high)
-        return beyond
+        return ~np.isin(flat, self.ids) if self.ids else beyond
+
+    def encoded(self, batch: np.ndarray) -> np.ndarray:
+        """With its code in place of each text. Letter case does not count."""
+        flat = batch.reshape(len(batch), self.size).astype(object)
+        for element, labels in self.labels.items():
+            codes = {label.lower(): code for code, label in enumerate(labels)}
+            for row in flat:
+                if isinstance(text := row[int(element)], str):
+                    if text.strip().lower() not in codes:
+                        raise InputError(f"{self.name} knows {listed(labels)}, not {text!r:.60}.")
+                    row[int(element)] = codes[text.strip().lower()]
+        return flat.reshape(batch.shape)
+
+    def decoded(self, batch: np.ndarray) -> np.ndarray:
+        """The inverse of `encoded`."""
+        flat = batch.reshape(len(batch), self.size).astype(object) if self.labels else batch
+        for element, labels in self.labels.items():
+            flat[:, int(element)] = np.array(labels, object)[flat[:, int(element)].astype(int)]
+        return flat.reshape(batch.shape)
 
     def checked_batch(self, values: Any) -> np.ndarray:
         """A batch in this leaf's dtype. Values that a cast would change are refused."""
@@ -101,7 +133,7 @@ class ArraySpec:
                 f"{self.name} must have the shape [batch, *{self.shape}], not "
                 f"{list(given.shape)}. For one observation, add a batch axis of 1."
             )
-        cast = given
+        cast = given = self.encoded(given) if self.labels and given.dtype.kind in "UO" else given
         if given.dtype != self.dtype:
             try:
                 with np.errstate(all="ignore"):
@@ -118,7 +150,10 @@ class ArraySpec:
                 f"{self.name} holds NaN or infinity, on which no action means anything."
             )
         if self.kind == "discrete" and self.outside(cast).any():
-            raise InputError(f"{self.name} must be from {self.low} to {self.high}.")
+            raise InputError(f"{self.name} must be {self.range_text}.")
+        for element, labels in self.labels.items():
+            if not np.isin(cast.reshape(-1, self.size)[:, int(element)], range(len(labels))).all():
+                raise InputError(f"{self.name} needs one of {listed(labels)}, or its code from 0.")
         return cast
 
 

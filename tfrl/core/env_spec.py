@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrl.core.array_spec import MASK, MEMORY, SEAT, ArraySpec, by_name, joined_mask
+from tfrl.core.array_spec import MASK, MEMORY, SEAT, ArraySpec, by_name, joined_mask, nested
 from tfrl.core.errors import InputError, flag, listed
 from tfrl.core.serialization import from_json
 
@@ -48,6 +48,13 @@ class EnvConfig:
     """The inferred spec of a log, as which the environment is to be shown."""
 
     @property
+    def title(self) -> str:
+        """Its id, with whatever else makes it another task."""
+        return " ".join(
+            [self.id, *(f"{k}={x}" for k, x in sorted(self.args.items())), *self.wrappers]
+        )
+
+    @property
     def outside_the_model(self) -> list[str]:
         """What is done to observations or actions that an export does not hold."""
         options = [flag(x) for x in ("image_size", "grayscale", "frame_stack") if getattr(self, x)]
@@ -76,6 +83,10 @@ class GameSpec:
     def seats(self) -> list[str]:
         return [seat for group in self.groups for seat in group]
 
+    @property
+    def kind(self) -> str:
+        return "secrets" if self.mixes_moves else "rivals" if self.has_rivals else "team"
+
     def spec_of(self, group: int) -> "EnvSpec":
         spec, count = self.specs[group], len(self.groups[group])
         # The last number is for an agent that was not there in training.
@@ -94,8 +105,10 @@ class GameSpec:
 
     def outcome(self, seat: str, returns: Mapping[str, float]) -> tuple[float, float, float]:
         """The return of this seat's side, its margin over the others' mean, and its points."""
-        sides = self.sides_of([seat, *returns])
-        mine, *others = (float(np.mean([returns.get(x, 0) for x in side])) for side in sides)
+        sides = (
+            [returns[x] for x in side if x in returns] for side in self.sides_of([seat, *returns])
+        )
+        mine, *others = (float(np.mean(x or [0])) for x in sides)
         others = others or [0]
         # Winners may share the highest return, as where partners change with each deal.
         points = 0 if mine < max(others) else 1 if mine > min(others) else 0.5
@@ -188,9 +201,7 @@ class EnvSpec:
             + (f" from {x.low} to {x.high}" if x.kind == "discrete" else "")
             for x in self.observations
         )
-        actions = ", ".join(
-            f"{_key(x)}{x.kind} actions from {x.low} to {x.high}" for x in self.actions
-        )
+        actions = ", ".join(f"{_key(x)}{x.kind} actions {x.range_text}" for x in self.actions)
         return f"observations {inputs}; {actions}"
 
     def batch(
@@ -230,9 +241,11 @@ class EnvSpec:
         """A seat's number is its place in its group. It may be given in place of the name."""
         names = self.game.groups[self.game.group] if self.game else []
         numbers = {name: n for n, name in enumerate(names)}
-        return np.array(
-            [numbers.get(x, len(names)) if isinstance(x, str) else x for x in seats], int
-        )
+        return np.array([numbers.get(x, len(names)) if isinstance(x, str) else x for x in seats])
+
+    def action_from(self, outputs: Observations) -> Any:
+        """Nested as the space is, and as text where the logs had text."""
+        return nested(self.actions, {x.name: x.decoded(outputs[x.name]) for x in self.actions})
 
     def nothing_legal(self, masks: np.ndarray) -> np.ndarray:
         """[B]: the masks that leave some element of the action without a choice."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from tfrl.core.array_spec import MEMORY, by_name, nested
+from tfrl.core.array_spec import MEMORY, SEAT, by_name
 from tfrl.core.env_spec import EnvSpec, Observations, batch_size
 from tfrl.core.errors import InputError, RunError
 from tfrl.core.limits import LARGEST_READING
@@ -63,16 +63,18 @@ class SignaturePolicy:
         inputs = self.inputs(observations, mask, None, seat)
         wanted = [leaf.name for leaf in self.spec.actions]
         outputs, _ = self.checked_answer(inputs, sample, wanted)
-        return nested(self.spec.actions, outputs)
+        return self.spec.action_from(outputs)
 
     def predict(
         self, observations: Any, *, mask: Any = None, memory: Any = None, seat: Any = None
     ) -> Observations:
         """The greedy `action`, with the agent's `logits`, `q_values`, `value` or `next_memory`."""
-        return self.checked_answer(self.inputs(observations, mask, memory, seat), False, [])[0]
+        outputs, _ = self.checked_answer(self.inputs(observations, mask, memory, seat), False, [])
+        return outputs | {x.name: x.decoded(outputs[x.name]) for x in self.spec.actions}
 
     def inputs(self, observations: Any, mask: Any, memory: Any, seat: Any) -> Observations:
-        return self.spec.batch(observations, mask, memory, self.seat if seat is None else seat)
+        is_given = seat is not None or (isinstance(observations, dict) and SEAT in observations)
+        return self.spec.batch(observations, mask, memory, seat if is_given else self.seat)
 
     def answer(self, inputs: Observations, sample: bool, wanted: list[str]) -> Observations:
         """For checked inputs, at least the `wanted` outputs, or all of them if none is named."""
@@ -128,7 +130,7 @@ class Player:
             batch = policy.inputs(observations, mask, None, seat)
             answer, number = policy.checked_answer(batch, sample, wanted)
             self.decision = Decision(answer.get(LOG_PROB, np.nan), number)
-            return nested(spec.actions, answer)
+            return spec.action_from(answer)
         inputs = by_name(spec.inputs, observations, "observations")
         rows = batch_size({x.name: x.checked_batch(inputs[x.name]) for x in spec.inputs[:1]})
         if self._memory is None:
@@ -157,7 +159,7 @@ class Player:
             log_probs[own] = answered.get(LOG_PROB, np.nan)
         self._memory, self._versions = outputs[NEXT_MEMORY], versions
         self.decision = Decision(log_probs, versions.copy())
-        return nested(spec.actions, outputs)
+        return spec.action_from(outputs)
 
     def reset(self, rows: Any = None) -> None:
         """Forget these rows, given as indices or as booleans; by default all of them."""

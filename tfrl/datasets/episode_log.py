@@ -23,17 +23,12 @@ from tfrl.system.files import user_path
 
 
 class EpisodeLog:
-    """Row i of every batch is one environment. It is a `Recorder` for `play_episodes`."""
+    """Row i of every batch is one environment. It is a `Recorder`."""
 
-    def __init__(self, path: Any, megabytes: float, waits: bool) -> None:
-        self._path, self._megabytes, self._waits = user_path(path), megabytes, waits
-        self._writer: LogWriter | None = None
-        self._prefix, self._begun = f"e{uuid.uuid4().hex[:8]}-", 0
+    def __init__(self, path: Any, spec: EnvSpec, megabytes: float, env: str) -> None:
+        self.writer = LogWriter(user_path(path), spec, megabytes, env)
         self._episodes = self._steps = np.zeros(0, np.int64)
-
-    def open(self, spec: EnvSpec) -> LogWriter:
-        self._writer = self._writer or LogWriter(self._path, spec, self._megabytes)
-        return self._writer
+        self._process = 0
 
     def add(
         self,
@@ -48,11 +43,12 @@ class EpisodeLog:
         after = joined(spec.inputs, step.observations)
         for row, last in step.last_observations.items():
             after[row] = joined(spec.inputs, last)[0]
-        self.write(spec, columns, step.rewards, step.terminated, step.truncated, after, active)
+        self.write(columns, step.rewards, step.terminated, step.truncated, after, active)
+        if self.writer.dropped:
+            self.writer.close()
 
     def write(
         self,
-        spec: EnvSpec,
         decisions: Columns,
         rewards: np.ndarray,
         terminated: np.ndarray,
@@ -60,6 +56,8 @@ class EpisodeLog:
         after: np.ndarray,
         active: Any = slice(None),
     ) -> None:
+        if self._process != os.getpid():  # So that a forked child has names of its own.
+            self._process, self._prefix, self._begun = os.getpid(), f"e{uuid.uuid4().hex[:8]}-", 0
         if len(self._episodes) != len(rewards):
             self._episodes, self._steps = np.zeros((2, len(rewards)), np.int64)
             self._rename(np.ones(len(rewards), bool))
@@ -74,19 +72,13 @@ class EpisodeLog:
             # Elsewhere the next row has it, or nothing needs it.
             "next_observation": np.where(is_cut[:, None], after, np.float32("nan")),
         }
-        is_kept = self.open(spec).add(
-            {k: x[active].copy() for k, x in columns.items()}, self._waits
-        )
+        self.writer.add({k: x[active].copy() for k, x in columns.items()}, waits=True)
         ended = terminated | truncated
         self._steps = np.where(ended, 0, self._steps + 1)
-        self._rename(ended | (not is_kept))  # After a gap, the rest is an episode of its own.
+        self._rename(ended)
 
     def end_episodes(self) -> None:
         self._episodes = np.zeros(0, np.int64)
-
-    def close(self) -> None:
-        if self._writer:
-            self._writer.close()
 
     def _rename(self, rows: np.ndarray) -> None:
         count = int(rows.sum())
@@ -113,8 +105,8 @@ class LoggingPlayer(Player):
         self, policy: Any, to: str | os.PathLike[str], *, megabytes: float = DEFAULT_MEGABYTES
     ) -> None:
         super().__init__(policy, keeps_decisions=True)
-        self._log, self._spec = EpisodeLog(to, megabytes, waits=False), policy.spec
-        self._log.open(self._spec)
+        self._spec, env = policy.spec, policy.description.env_config
+        self._log = EpisodeLog(to, policy.spec, megabytes, env.title)
         self._decided: Columns | None = None
 
     def act(
@@ -127,6 +119,7 @@ class LoggingPlayer(Player):
         if spec.leaf(MASK):
             seen[MASK] = np.asarray(observations[MASK] if mask is None else mask, bool)
         taken = by_name(spec.actions, actions, "actions")
+        taken = {x.name: x.checked_batch(taken[x.name]) for x in spec.actions}
         self._decided = decision_columns(spec, seen, taken, self.decision)
         return actions
 
@@ -151,13 +144,13 @@ class LoggingPlayer(Player):
         after = np.full(decided["observation"].shape, np.nan, np.float32)
         if next_observations is not None:
             after = joined(self._spec.inputs, self._leaves(next_observations))
-        self._log.write(self._spec, decided, rewards, terminated, truncated, after)
+        self._log.write(decided, rewards, terminated, truncated, after)
         self._decided = None
         self.reset(terminated | truncated)
 
     def close(self) -> None:
         """Write what is still waiting."""
-        self._log.close()
+        self._log.writer.flush()
 
     def __enter__(self) -> Self:
         return self

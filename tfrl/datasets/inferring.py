@@ -1,92 +1,70 @@
-"""The spaces of a CSV log that comes with no environment, from its numbers alone."""
+"""The spaces of a CSV log that comes with no environment, from its cells alone."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 
 from tfrl.core.array_spec import MASK, ArraySpec
 from tfrl.core.env_spec import EnvSpec
-from tfrl.core.errors import InputError
-from tfrl.datasets.episodes import Episode, as_table
+from tfrl.core.errors import InputError, listed
+from tfrl.datasets.csv_log import MAX_CODES, CsvLog
 
 log = logging.getLogger(__name__)
 
-_MAX_CHOICES, _MAX_CODES = 4096, 2048
+_MAX_CHOICES, _ROWS_FOR_EACH_ID = 4096, 5
 
 
-def inferred(episodes: list[Episode]) -> tuple[EnvSpec, list[Episode]]:
-    """The spec, and the episodes in its types."""
-    if (
-        len(
-            {
-                (
-                    *x.observations,
-                    x.observations["observation"].shape[1],
-                    x.actions["action"].shape[1],
-                )
-                for x in episodes
-            }
-        )
-        > 1
-    ):
-        raise InputError("The logs' files differ in their columns. Name one, or make them alike.")
-    observations, steps = as_table(episodes)
-    seen = observations["observation"]
-    leaves = [
-        ArraySpec(
-            "observation", "box", [seen.shape[1]], "float32", [None], [None], codes=_codes(seen)
-        )
-    ]
-    width = observations[MASK].shape[1] if MASK in observations else 0
-    action = _action(steps.actions["action"], width)
-    if width:
-        leaves.append(ArraySpec(MASK, "box", [width], "bool", [0], [1], role="mask"))
-    spec = EnvSpec(leaves, action, is_inferred=True)
-    if width and [width] != spec.choices:
-        raise InputError(f"The {width} columns of {MASK} need actions from 0 to {width - 1}.")
-    return spec, [
-        replace(
-            x,
-            observations={
-                leaf.name: x.observations[leaf.name].astype(leaf.dtype) for leaf in leaves
-            },
-            actions={"action": x.actions["action"].astype(action.dtype).reshape(-1, *action.shape)},
-        )
-        for x in episodes
-    ]
-
-
-def _action(values: np.ndarray, legal: int) -> ArraySpec:
-    low, high = values.min(axis=0), values.max(axis=0)
-    if values.shape[1] == 1 and _are_whole(values).all() and high - low < _MAX_CHOICES:
-        first, last = (
-            int(min(low[0], 0) if legal else low[0]),
-            int(max(high[0], legal - 1) if legal else high[0]),
-        )
-        log.info(
-            "The actions are whole numbers, so they are taken as a discrete choice from %d to %d.",
-            first,
-            last,
-        )
-        return ArraySpec("action", "discrete", [], "int64", [first], [last])
-    low, high = (x.astype(np.float32).tolist() for x in (low, high))
-    log.info(
-        "The actions are taken as continuous, from %s to %s as in the logs.",
-        np.round(low, 4),
-        np.round(high, 4),
+def inferred(table: CsvLog) -> EnvSpec:
+    columns = table.headings("observation")
+    labels = {str(n): x for n in range(len(columns)) if (x := table.labels("observation", n))}
+    # A column of a few whole numbers may be an amount, or a code. The network gets it as both.
+    codes, room = [[int(n), 0, len(x) - 1] for n, x in labels.items()], MAX_CODES
+    numbers = (
+        (n, table.numbers("observation", n)) for n in range(len(columns)) if str(n) not in labels
     )
-    return ArraySpec("action", "box", [values.shape[1]], "float32", low, high)
+    ranges = [
+        [n, int(x.min()), int(x.max())]
+        for n, x in numbers
+        if _are_whole(x, 2**24) and np.ptp(x) > 1
+    ]
+    for code in sorted(ranges, key=lambda x: x[2] - x[1]):
+        codes += [code] * ((room := room - (code[2] - code[1] + 1)) >= 0)
+    seen = ArraySpec(
+        "observation", "box", [len(columns)], "float32", [None], [None], codes=sorted(codes),
+        labels=labels, columns=columns,
+    )  # fmt: skip
+    width = len(table.headings(MASK)) if table.has(MASK) else 0
+    mask = ArraySpec(MASK, "box", [width], "bool", [0], [1], role="mask")
+    spec = EnvSpec([seen, mask] if width else [seen], _action(table, width), is_inferred=True)
+    if width and ([width] != spec.choices or spec.action.labels):
+        raise InputError(f"The {width} columns of {MASK} need actions from 0 to {width - 1}.")
+    return spec
 
 
-def _codes(values: np.ndarray) -> list[list[int]]:
-    """A column of a few whole numbers may be an amount, or a code. The network gets it as both."""
-    low, high = values.min(axis=0), values.max(axis=0)
-    counts = np.where(_are_whole(values) & (high - low > 1), high - low + 1, np.inf)
-    fewest = np.argsort(counts)
-    columns = sorted(fewest[counts[fewest].cumsum() <= _MAX_CODES].tolist())
-    return [[x, int(low[x]), int(high[x])] for x in columns]
+def _action(table: CsvLog, legal: int) -> ArraySpec:
+    columns, why = table.headings("action"), "they have fractions, or several columns"
+    if len(columns) == 1 and (names := table.labels("action", 0)):
+        last = len(names) - 1
+        return ArraySpec(
+            "action", "discrete", [], "int64", [0], [last], labels={"0": names}, columns=columns
+        )
+    values = np.column_stack([table.numbers("action", n) for n in range(len(columns))])
+    if len(columns) == 1 and _are_whole(values, 2**53):
+        ids = np.union1d(values, np.arange(legal)).astype(np.int64).tolist()
+        recur = np.ptp(ids) < _MAX_CHOICES or len(values) >= _ROWS_FOR_EACH_ID * len(ids)
+        if recur and len(ids) <= _MAX_CHOICES:
+            log.info(
+                "The actions are whole numbers, so they are taken as a choice of %s.", listed(ids)
+            )
+            gapped = ids if len(ids) <= np.ptp(ids) else []
+            return ArraySpec("action", "discrete", [], "int64", [ids[0]], [ids[-1]], ids=gapped)
+        why = f"{len(ids):,} values in {len(values):,} rows are too many to choose among"
+    low, high = (x.astype(np.float32).tolist() for x in (values.min(axis=0), values.max(axis=0)))
+    log.info(
+        "The actions are taken as continuous, from %s to %s: %s.", *np.round([low, high], 4), why
+    )
+    return ArraySpec("action", "box", [len(columns)], "float32", low, high)
 
 
-def _are_whole(values: np.ndarray) -> np.ndarray:
-    return np.asarray(((values == values.round()) & (np.abs(values) < 2**24)).all(axis=0))
+def _are_whole(values: np.ndarray, limit: int) -> bool:
+    return bool(((values == values.round()) & (np.abs(values) < limit)).all())

@@ -1,21 +1,20 @@
 """Appending rows to a CSV log from a thread, so that no decision waits for the disk."""
 
-import errno
 import glob
 import json
 import logging
+import os
 import re
 import threading
 import time
-from collections import deque
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tfrl.core.array_spec import MASK, ArraySpec
+from tfrl.core.array_spec import MASK, SEAT, ArraySpec
 from tfrl.core.env_spec import EnvSpec, Observations
-from tfrl.core.errors import InputError, check_format, damage_to
+from tfrl.core.errors import InputError, RunError, check_format, damage_to
 from tfrl.system.files import write_text
 
 log = logging.getLogger(__name__)
@@ -34,6 +33,7 @@ def step_columns(spec: EnvSpec, observations: Observations, actions: Observation
     """Under the names that `--logs` reads."""
     mask = spec.leaf(MASK)
     masks = {MASK: observations[MASK].astype(np.uint8)} if mask and not mask.path else {}
+    masks |= {SEAT: observations[SEAT]} if SEAT in observations else {}
     return {"observation": joined(spec.inputs, observations), **masks} | {
         "action": joined(spec.actions, actions)
     }
@@ -70,107 +70,113 @@ def earlier_parts(path: Path) -> list[Path]:
 
 
 class LogWriter:
-    """A full file becomes a numbered part, and the oldest parts are deleted to stay in bounds."""
+    """A full file becomes a numbered part, and the oldest parts are deleted to stay in bounds.
 
-    def __init__(self, path: Path, spec: EnvSpec, megabytes: float = DEFAULT_MEGABYTES) -> None:
-        self.path, self.dropped = path, 0
-        self._part_bytes = megabytes * 2**20 / _PARTS
-        self._waiting: deque[tuple[Columns, int]] = deque()
-        self._cells, self._lock, self._closed = 0, threading.Condition(), False
-        self._header, self._warned = b"", 0
-        self._open(spec)
-        self._thread = threading.Thread(target=self._work, name="tfrl-log", daemon=True)
-        self._thread.start()
+    Its thread is no daemon, so a program that exits without closing it still waits for the rows.
+    """
+
+    def __init__(
+        self, path: Path, spec: EnvSpec, megabytes: float = DEFAULT_MEGABYTES, env: str = ""
+    ) -> None:
+        self.path, self.dropped, self._cause = path, 0, "the disk fell behind"
+        self._most_bytes, self._warned, self._process = megabytes * 2**20, 0, 0
+        self._open(spec, env)
 
     def add(self, columns: Columns, waits: bool = False) -> bool:
         """False if the disk is so far behind that these rows are dropped."""
-        cells = sum(x.size for x in columns.values())
+        if self._process != os.getpid():  # A child that was forked has no share in earlier rows.
+            self._lock, self._writing = threading.Lock(), threading.Lock()
+            self._process, self._waiting, self._cells = os.getpid(), list[Columns](), 0
+        if self._cells >= _MAX_WAITING_CELLS:
+            if not waits:
+                self.dropped += len(next(iter(columns.values())))
+                return False
+            self.flush()
         with self._lock:
-            while self._cells and self._cells + cells > _MAX_WAITING_CELLS:
-                if not waits:
-                    self.dropped += len(next(iter(columns.values())))
-                    return False
-                self._lock.notify_all()
-                self._lock.wait(_SECONDS_BETWEEN_WRITES)
-            self._waiting.append((columns, cells))
-            self._cells += cells
+            self._waiting.append(columns)
+            self._cells += sum(x.size for x in columns.values())
+            is_first = len(self._waiting) == 1
+        if is_first:
+            (timer := threading.Timer(_SECONDS_BETWEEN_WRITES, self.flush)).daemon = False
+            timer.start()
         return True
 
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._lock.notify_all()
-        self._thread.join()
+    def flush(self) -> None:
+        if self._process != os.getpid():
+            return
+        with self._writing:
+            with self._lock:
+                batches, self._waiting, cells = self._waiting, [], self._cells
+            if batches:
+                self._write(batches)
+            with self._lock:
+                self._cells -= cells
+            if self.dropped > 2 * self._warned:
+                self._warned = self.dropped
+                log.warning("%s", self._losses())
 
-    def _open(self, spec: EnvSpec) -> None:
-        path, plain = self.path, spec.without_memory()
-        before = logged_spec(path)
+    def close(self) -> None:
+        """For a command: it fails if any row is missing."""
+        self.flush()
+        if self.dropped:
+            raise RunError(self._losses())
+
+    def _losses(self) -> str:
+        return f"{self.dropped:,} rows are missing from {self.path}: {self._cause}."
+
+    def _open(self, spec: EnvSpec, env: str) -> None:
+        path, plain, before = self.path, spec.without_memory(), logged_spec(self.path)
+        if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip"):
+            raise InputError(f"A log is plain text, so do not name it {path.name}. Use .csv.")
         if path.exists() and not (path.is_file() and before and before.fits(plain)):
             raise InputError(f"{path} exists, and is no log of these spaces. Name another file.")
+        envs = json.loads(spaces_file(path).read_bytes()).get("envs", []) if path.exists() else []
+        if env and envs and env not in envs:
+            log.warning("%s holds steps of %s, and those of %s now join them.", path, envs[0], env)
+        about = {"format": LOG_FORMAT, "env_spec": plain.to_json()}
+        about["envs"] = [*dict.fromkeys(filter(None, [*envs, env]))]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_text(
-                spaces_file(path), json.dumps({"format": LOG_FORMAT, "env_spec": plain.to_json()})
-            )
-            with path.open("a+b") as file:
-                file.seek(0)
-                self._header = file.readline()
-                if file.tell() and (file.seek(-1, 2), file.read())[1] != b"\n":
-                    file.seek(0)  # A power cut left half a row.
-                    file.truncate(sum(len(x) for x in file if x.endswith(b"\n")))
+            write_text(spaces_file(path), json.dumps(about))
+            path.touch()
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-
-    def _work(self) -> None:
-        while True:
-            with self._lock:
-                if not self._closed:
-                    self._lock.wait(_SECONDS_BETWEEN_WRITES)
-                is_last, batches = (
-                    self._closed,
-                    [self._waiting.popleft() for _ in range(len(self._waiting))],
-                )
-            if batches:
-                self._write([columns for columns, _ in batches])
-            with self._lock:
-                self._cells -= sum(cells for _, cells in batches)
-                self._lock.notify_all()
-            if self.dropped > 2 * self._warned or (is_last and self.dropped > self._warned):
-                self._warned = self.dropped
-                log.warning("%s rows are missing from %s so far.", f"{self.dropped:,}", self.path)
-            if is_last:
-                return
 
     def _write(self, batches: list[Columns]) -> None:
         columns = {name: np.concatenate([x[name] for x in batches]) for name in batches[0]}
         header = (",".join(_names(columns)) + "\n").encode()
         cells = np.concatenate([_cells(x) for x in columns.values()], axis=1).tolist()
-        try:
-            size = self.path.stat().st_size if self.path.exists() else 0
-            if size and (size > self._part_bytes or header != self._header):
-                self._start_a_part()
-                size = 0
-            self._header = header
-            # Whole rows in one call, so that a kill leaves no half of one.
-            text = "".join(",".join(row) + "\n" for row in cells).encode()
-            with self.path.open("ab", buffering=0) as file:
-                if file.write(data := header * (size == 0) + text) < len(data):
-                    file.truncate(size)
-                    raise OSError(errno.ENOSPC, "The disk is full")
-        except OSError as error:
-            if not self.dropped:
-                log.warning("Cannot write %s: %s.", self.path, error.strerror)
-            self.dropped += len(cells)
+        rows = [(",".join(row) + "\n").encode() for row in cells]
+        count = max(1, int(self._most_bytes / _PARTS / len(rows[0])))
+        for start in range(0, len(rows), count):
+            try:
+                self._append(header, b"".join(rows[start : start + count]))
+            except OSError as error:
+                self._cause = str(error.strerror)
+                self.dropped += len(rows[start : start + count])
+
+    def _append(self, header: bytes, rows: bytes) -> None:
+        """In one call, so that writers do not mix. Nothing that is in the file is ever changed."""
+        with self.path.open("a+b", buffering=0) as file:
+            size, is_ours = file.tell(), (file.seek(0), file.read(len(header)))[1] == header
+            if not size or (is_ours and size < self._most_bytes / _PARTS):
+                is_torn = size and (file.seek(-1, os.SEEK_END), file.read(1))[1] != b"\n"
+                data = (b"\n" * is_torn if size else header) + rows
+                while data:  # After a short write, the next one says why.
+                    data = data[file.write(data) :]
+                return
+        self._start_a_part()
+        self._append(header, rows)
 
     def _start_a_part(self) -> None:
-        parts = earlier_parts(self.path)
+        path, parts = self.path, earlier_parts(self.path)
         number = 1 + int(re.findall(r"part-(\d+)", parts[-1].name)[-1]) if parts else 1
-        self.path.rename(
-            self.path.with_name(f"{self.path.stem}.part-{number:06d}{self.path.suffix}")
-        )
-        for old in parts[: max(0, len(parts) + 2 - _PARTS)]:
-            log.warning("Deleted %s, to keep the log within --log-megabytes.", old)
-            old.unlink()
+        path.rename(path.with_name(f"{path.stem}.part-{number:06d}{path.suffix}"))
+        room = self._most_bytes * (1 - 2 / _PARTS)  # The rest is for the next file.
+        for index, part in enumerate(reversed(earlier_parts(path))):
+            if (room := room - part.stat().st_size) < 0 and index:
+                log.warning("Deleted %s, to keep the log within --log-megabytes.", part)
+                part.unlink()
 
 
 def _names(columns: Columns) -> list[str]:

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from tfrl.core.array_spec import MASK, ArraySpec, by_name, nested
 from tfrl.core.env_spec import Actions, EnvConfig, EnvSpec, Observations
 from tfrl.core.errors import InputError
 from tfrl.core.limits import MAX_DEMONSTRATION_BYTES
-from tfrl.datasets.episodes import REWARD, Episode, checked
+from tfrl.datasets.episodes import REWARD, Episodes, checked, concatenated
 from tfrl.envs.batch import Step
 from tfrl.envs.spaces import spec_of
 from tfrl.system.files import atomically, flush_to_disk
@@ -142,7 +141,7 @@ def _arrays(value: Any, path: str = "") -> dict[str, Any]:
     return {k: x for key, part in value.items() for k, x in _arrays(part, f"{path}/{key}").items()}
 
 
-def read_minari(folder: Path, spec: EnvSpec | None) -> tuple[EnvSpec, list[Episode]]:
+def read_minari(folder: Path, spec: EnvSpec | None) -> tuple[EnvSpec, Episodes]:
     """With no spec, the data set's own spaces serve."""
     try:
         metadata = MinariStorage.read_raw_metadata(folder)
@@ -168,8 +167,8 @@ def _own_spec(storage: Any) -> EnvSpec:
     return spec
 
 
-def _episodes(storage: Any, spec: EnvSpec, folder: Path) -> list[Episode]:
-    episodes: list[Episode] = []
+def _episodes(storage: Any, spec: EnvSpec, folder: Path) -> Episodes:
+    episodes: list[Episodes] = []
     parts: set[str] = set()
     steps, total = 0, storage.total_episodes
     for stored in storage.get_episodes(range(total)):
@@ -182,7 +181,7 @@ def _episodes(storage: Any, spec: EnvSpec, folder: Path) -> list[Episode]:
                 raise InputError(f"The first episode of {folder} is over {limit}. Shorten it.")
             log.warning("Only the first %d of %d episodes fit %s.", stored["id"], total, limit)
             break
-        episodes += _split(stored, spec, f"{folder}, episode {stored['id']}")
+        episodes.append(_split(stored, spec, f"{folder}, episode {stored['id']}"))
         parts |= _arrays({x: stored[x] for x in ("observations", "actions")}).keys()
         parts |= _arrays(stored["infos"] or {}, "infos").keys()
     else:
@@ -197,10 +196,12 @@ def _episodes(storage: Any, spec: EnvSpec, folder: Path) -> list[Episode]:
     }
     if others := parts - _arrays(used).keys() - {f"infos/{MASK}" if spec.leaf(MASK) else ""}:
         log.info("Passed over these parts: %s.", ", ".join(sorted(others)))
-    return episodes
+    if not episodes:
+        raise InputError(f"{folder} holds no episode. Record some with `tfrl record`.")
+    return concatenated(episodes)
 
 
-def _split(stored: dict[str, Any], spec: EnvSpec, origin: str) -> list[Episode]:
+def _split(stored: dict[str, Any], spec: EnvSpec, origin: str) -> Episodes:
     """One episode, unless whoever recorded it played on after a terminal step."""
     length = len(stored["rewards"])
 
@@ -231,16 +232,14 @@ def _split(stored: dict[str, Any], spec: EnvSpec, origin: str) -> list[Episode]:
         observations |= read([mask], "infos", length + 1)
     actions = read(spec.actions, "actions", length)
     rewards = read([REWARD], "rewards", length)["reward"]
-    terminations = stored["terminations"]
-    return [
-        Episode(
-            {name: x[start : end + 1] for name, x in observations.items()},
-            {name: x[start:end] for name, x in actions.items()},
-            rewards[start:end],
-            bool(terminations[end - 1]),
-        )
-        for start, end in pairwise([0, *np.flatnonzero(terminations[:-1]) + 1, length])
-    ]
+    ends = np.append(np.flatnonzero(stored["terminations"][:-1]) + 1, length)
+    terminated, always = (
+        np.asarray(stored["terminations"], bool)[ends - 1],
+        np.ones(len(ends), bool),
+    )
+    seen, last = ({name: x[at] for name, x in observations.items()} for at in (slice(-1), ends))
+    unknown, lengths = np.full(length, np.nan), np.diff(ends, prepend=0)
+    return Episodes(seen, actions, rewards, unknown, lengths, terminated, always, always, last)
 
 
 def _space(leaves: list[ArraySpec]) -> Any:

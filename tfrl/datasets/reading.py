@@ -3,31 +3,26 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from tfrl.core.array_spec import MASK
-from tfrl.core.env_spec import EnvSpec, batch_size
+from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError, require
-from tfrl.datasets.csv_files import read_csv
-from tfrl.datasets.episodes import Episode
-from tfrl.datasets.inferring import inferred
+from tfrl.datasets.episodes import Episodes
 from tfrl.datasets.log_writer import earlier_parts, logged_spec
 
 log = logging.getLogger(__name__)
 
 
-def read_demonstrations(path: Path, spec: EnvSpec, columns: Sequence[str] = ()) -> list[Episode]:
-    return read_episodes(path, spec, columns)[1]
-
-
 def read_logs(
     path: Path, spec: EnvSpec | None, columns: Sequence[str] = ()
-) -> tuple[EnvSpec, list[Episode]]:
+) -> tuple[EnvSpec, Episodes]:
     """Episodes that have rewards."""
     spec, episodes = read_episodes(path, spec, columns)
-    if any(x.rewards is None for x in episodes):
+    if np.isnan(episodes.rewards).any():
         raise InputError(
             f"{path} has no rewards, so nothing says which actions were good. Add a column "
             "reward, or name yours with --column reward=NAME."
@@ -36,12 +31,12 @@ def read_logs(
 
 
 def read_episodes(
-    path: Path, spec: EnvSpec | None, columns: Sequence[str]
-) -> tuple[EnvSpec, list[Episode]]:
-    """With no spec, that which the files record, or else that which their numbers suggest."""
+    path: Path, spec: EnvSpec | None, columns: Sequence[str] = ()
+) -> tuple[EnvSpec, Episodes]:
+    """With no spec, that which the files record, or else that which their cells suggest."""
     folders = [x for x in (path / "data", path) if (x / "metadata.json").is_file()]
     files = [*earlier_parts(path), path] if path.is_file() else _csv_files_in(path)
-    recorded = next(filter(None, map(logged_spec, files[::-1])), None)
+    recorded = list(filter(None, map(logged_spec, files[::-1])))
     if folders:
         if columns:
             raise InputError(f"--column is for CSV files, and {path} is a Minari data set.")
@@ -51,44 +46,59 @@ def read_episodes(
 
         spec, episodes = read_minari(folders[0], spec)
     elif files:
-        spec = spec or recorded
-        episodes = [episode for file in files for episode in read_csv(file, spec, columns)]
-        spec, episodes = (spec, episodes) if spec else inferred(episodes)
+        require("pyarrow", "Reading a CSV file", None)
+        from tfrl.datasets.csv_files import read_csv
+
+        spec = spec or next(iter(recorded), None)
+        for theirs in recorded:
+            require_same_spaces(path, spec or theirs, theirs)
+        spec, episodes = read_csv(files, spec, columns, is_own=bool(recorded))
     else:
         raise InputError(f"{path} is neither a CSV file nor the folder of a Minari data set.")
-    if not episodes:
+    if not len(episodes):
         raise InputError(f"{path} holds no episode. Record some with `tfrl record`.")
     if not recorded:  # tfrl's own logs say how each episode ends, if it has.
         _require_last_rewards(path, episodes)
-    returns = [x.rewards.sum() for x in episodes if x.rewards is not None]
+    is_paid = not np.isnan(mean := episodes.returns().mean())
     log.info(
         "Read %s episodes (%s terminated) and %s steps from %s, with %s.",
-        f"{len(episodes):,}", f"{sum(x.terminated for x in episodes):,}",
-        f"{sum(map(len, episodes)):,}", path,
-        f"a mean return of {np.mean(returns):.6g}" if returns else "no rewards",
+        f"{len(episodes):,}", f"{episodes.terminated.sum():,}", f"{len(episodes.rewards):,}", path,
+        f"a mean return of {mean:.6g}" if is_paid else "no rewards",
     )  # fmt: skip
-    if returns and (left := sum(len(x) - x.transitions for x in episodes)):
+    if is_paid and (left := len(episodes.rewards) - episodes.transitions):
         log.info(
             "The last steps of %s episodes neither terminate nor have a next observation, so "
-            "they serve only for imitation.",
-            f"{left:,}",
-        )
+            "they serve only for imitation.", f"{left:,}",
+        )  # fmt: skip
     if mask := spec.leaf(MASK):  # Where none was recorded, every action counts as legal.
-        for seen in (episode.observations for episode in episodes):
-            seen.setdefault(MASK, np.ones((batch_size(seen), *mask.shape), bool))
+        episodes.observations.setdefault(MASK, np.ones((len(episodes.rewards), *mask.shape), bool))
+        episodes.last_observations.setdefault(MASK, np.ones((len(episodes), *mask.shape), bool))
     return spec, episodes
 
 
+def require_same_spaces(path: Path, spec: EnvSpec, recorded: EnvSpec) -> None:
+    """A log may lack a mask. A spec that was inferred has only its columns and labels."""
+    ours, theirs = (replace(x, observations=x.inputs) for x in (spec, recorded))
+    labels = [[leaf.labels for leaf in (x.inputs[0], x.action)] for x in (ours, theirs)]
+    if not (
+        labels[0] == labels[1] if spec.is_inferred or recorded.is_inferred else ours.fits(theirs)
+    ):
+        raise InputError(
+            f"{path} is a log of other spaces: it has {theirs.summary()}, and this needs "
+            f"{ours.summary()}. Use a log of the same environment."
+        )
+
+
 def _csv_files_in(folder: Path) -> list[Path]:
-    return sorted(x for x in folder.glob("*") if re.search(r"\.[ct]sv(\.gz|\.bz2)?$", x.name, re.I))
+    """In the order of their names, with 2 before 10."""
+    files = [x for x in folder.glob("*") if re.search(r"\.[ct]sv(\.(gz|bz2|xz))?$", x.name, re.I)]
+    return sorted(files, key=lambda x: re.sub(r"\d+", lambda digits: digits[0].zfill(20), x.name))
 
 
-def _require_last_rewards(path: Path, episodes: list[Episode]) -> None:
+def _require_last_rewards(path: Path, episodes: Episodes) -> None:
     """A last step that is no transition can be spared only if it pays much as the others do."""
-    parts = [np.split(x.rewards, [x.transitions]) for x in episodes if x.rewards is not None]
-    if not parts:
-        return
-    kept, left = map(np.concatenate, zip(*parts, strict=True))
+    lasts = (episodes.lengths.cumsum() - 1)[~(episodes.terminated | episodes.has_last)]
+    left, kept = episodes.rewards[lasts], np.delete(episodes.rewards, lasts)
     usual = kept if kept.size else np.zeros(1)
     beyond = np.maximum(left - usual.max(), usual.min() - left) * (left != 0)
     if (beyond > usual.std()).any():

@@ -46,10 +46,8 @@ class AsLogged(BatchWrapper):
 
 
 def _can_show(own: EnvSpec, logged: EnvSpec) -> bool:
-    if (
-        sum(x.size for x in own.inputs) != logged.inputs[0].size
-        or own.action.size != logged.action.size
-    ):
+    sizes = [(sum(x.size for x in spec.inputs), spec.action.size) for spec in (own, logged)]
+    if sizes[0] != sizes[1] or logged.inputs[0].labels or logged.action.labels:
         return False
     if own.action.kind == "discrete" and not own.action.shape:
         return (

@@ -1,101 +1,163 @@
-"""`tfrl estimate`: each policy's return, by the estimator that the logs support best."""
+"""`tfrl estimate`: each policy's return, from episodes that it has not learned from."""
 
 import inspect
 import json
-from functools import partial
+import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfrl.core.array_spec import MEMORY
-from tfrl.core.env_spec import EnvSpec, Observations, batch_size, score_text
+from tfrl.core.env_spec import EnvSpec, batch_size, score_text
 from tfrl.core.errors import InputError
+from tfrl.datasets.episodes import Episodes
+from tfrl.datasets.log_writer import joined
 from tfrl.datasets.reading import read_logs
-from tfrl.estimating.fitted_q import MAX_NUMBERS, FittedQ
-from tfrl.estimating.importance import importance_estimate
+from tfrl.estimating.fitted_q import fitted_q_estimate
+from tfrl.estimating.importance import importance_estimate, step_weights, support_doubt
 from tfrl.estimating.logged import Estimate, Logged
 from tfrl.evaluation.contestants import Contestant, Function, Trained
 from tfrl.options.commands import EstimateOptions
+
+log = logging.getLogger(__name__)
+
+_MIN_EPISODES, _REPEATED_CALLS, _CHUNK_BYTES = 10, 2000, 2**20
 
 
 def estimate_all(
     path: Path, policies: list[tuple[str, Contestant]], options: EstimateOptions
 ) -> dict[str, Any]:
-    estimators: dict[str, Estimator] = {}
+    read: dict[str, tuple[EnvSpec, Episodes]] = {}
     rows = []
     for name, policy in policies:
         spec = policy.policies[0].spec if isinstance(policy, Trained) else None
         is_plain = isinstance(policy, Function) and not inspect.isclass(policy.source)
         if not is_plain and (not spec or spec.leaf(MEMORY) or spec.game):
             raise InputError(f"{name} has a memory or plays a game, so logs cannot judge it.")
-        if (key := json.dumps(spec and spec.to_json())) not in estimators:
-            estimators[key] = Estimator(_read(path, name, spec, options), options.max_episode_steps)
-        estimator = estimators[key]
-        policy.begin()
-        found = estimator(partial(_act, policy, estimator.logs.spec))
-        row = {"policy": name, **found._asdict(), "reliable": found.reason is None}
+        if (key := json.dumps(spec and spec.to_json())) not in read:
+            read[key] = _read(path, name, spec, options)
+        spec, episodes = read[key]
+        holdout_key, share = (0, 1.0) if options.unseen else _holdout_of(policy)
+        unseen = (
+            episodes.where(episodes.held_out(holdout_key, share)) if 0 < share < 1 else episodes
+        )
+        logs = Logged(spec, unseen if len(unseen) else episodes, options.gamma)
+        if share and len(unseen):
+            found = _estimate(logs, policy, options.max_episode_steps)
+        else:
+            found = logs.cannot_tell(
+                "It may have learned from these episodes, since its run held none out. If they "
+                "are new to it, add --unseen."
+            )
+        row = {
+            "policy": name,
+            **found._asdict(),
+            "episodes": len(logs.whole),
+            "reliable": not found.reason,
+        }
         rows.append({key: x for key, x in row.items() if x is not None})
-    logs = estimator.logs
-    logged = float(logs.returns[logs.whole].mean())
-    return {"logged": logged, "episodes": len(logs.whole), "policies": rows}
+    logged = episodes.returns(options.gamma)[episodes.is_whole]
+    return {"logged": float(logged.mean()), "episodes": len(logged), "policies": rows}
 
 
-class Estimator:
-    def __init__(self, logs: Logged, limit: int | None) -> None:
-        if limit and limit < logs.lengths.max():
-            raise InputError(
-                f"The logs have an episode of {logs.lengths.max():,} steps. Raise "
-                "--max-episode-steps."
-            )
-        self.logs = logs
-        self._size = sum(x.size for x in (*logs.spec.inputs, logs.spec.action))
-        is_table = len(np.unique(logs.before)) < 0.1 * len(logs.before)
-        self._fitted_q = FittedQ(logs, limit) if self._size <= MAX_NUMBERS or is_table else None
-
-    def __call__(self, policy: Any) -> Estimate:
-        choices = self.logs.actions_of(policy, self.logs.states)
-        weighted = importance_estimate(self.logs, choices)
-        if self._fitted_q is None:
-            returns = self.logs.returns[self.logs.whole]
-            reason = (
-                f"A step has {self._size:,} numbers, and with over {MAX_NUMBERS} the logs cannot "
-                "cover them. Log probabilities and short episodes, or use fewer features."
-            )
-            mean, low, high = map(float, (returns.mean(), returns.min(), returns.max()))
-            return weighted or Estimate(mean, low, high, "the logs' own returns", reason)
-        fitted = self._fitted_q(policy, choices)
-        if weighted is None:
-            return fitted
-        # Weights need no Markov state, so where the two disagree, it is they that are right.
-        is_within = weighted.low <= fitted.estimate <= weighted.high
-        is_narrower = fitted.high - fitted.low < weighted.high - weighted.low
-        return fitted if fitted.reason is None and is_within and is_narrower else weighted
+def _holdout_of(policy: Contestant) -> tuple[int, float]:
+    """Its key, and the share of any log that it cannot have learned from."""
+    if not isinstance(policy, Trained):
+        return 0, 1
+    said = policy.policies[0].description
+    key, share = ((said.network or {}).get(x, "none") for x in ("holdout_key", "holdout"))
+    # Before tfrl held episodes out, an export did not say whether it had learned from logs.
+    return 0 if key == "none" else key, float(said.agent != "iql") if share == "none" else share
 
 
-def _act(policy: Any, spec: EnvSpec, states: Observations) -> Any:
-    if isinstance(policy, Function):
-        return policy.act(spec, states, [""] * batch_size(states))
-    return policy.policies[0].act(states)
-
-
-def _read(path: Path, name: str, spec: EnvSpec | None, options: EstimateOptions) -> Logged:
+def _estimate(logs: Logged, policy: Contestant, limit: int | None) -> Estimate:
+    if len(logs.whole) < _MIN_EPISODES:
+        return logs.cannot_tell(f"Only {len(logs.whole)} whole episodes can judge it. Log more.")
+    if (
+        not np.ptp(logs.returns)
+        and not np.ptp(logs.episodes.rewards)
+        and logs.episodes.terminated.all()
+    ):
+        return logs.cannot_tell("Every logged step has the same reward. Log more.")
+    count = batch_size(logs.states)
     try:
-        return Logged(*read_logs(path, spec, options.column), options.gamma)
+        choices = _choices(logs, policy, np.arange(count))
+        again = np.resize(np.arange(count)[:: -1 - count // _REPEATED_CALLS], _REPEATED_CALLS)
+        if isinstance(policy, Function) and (_choices(logs, policy, again) != choices[again]).any():
+            return logs.cannot_tell("It answers differently for one state. Take its chance out.")
+    except InputError as error:
+        return logs.cannot_tell(f"The logs do not cover its actions. {error}")
+    agrees = (choices[logs.before] == logs.actions).all(axis=1)
+    weights, doubt = step_weights(logs)
+    if doubt := doubt or support_doubt(logs, agrees, weights):
+        return logs.cannot_tell(doubt)
+    # Weights need no Markov state, so they come first. They cannot see past a logged episode.
+    is_too_short = limit and (logs.episodes.lengths < limit)[~logs.episodes.terminated].any()
+    found = None if is_too_short else importance_estimate(logs, agrees)
+    found = found or fitted_q_estimate(logs, agrees, weights, limit)
+    if (
+        not found.reason
+        and found.high - found.low > max(np.ptp(logs.returns), abs(found.estimate)) / 2
+    ):
+        return found._replace(
+            reason="The logs cover too thinly what it does. Log more, or explore more."
+        )
+    return found
+
+
+def _choices(logs: Logged, policy: Any, states: np.ndarray) -> np.ndarray:
+    """[B, A]: its greedy actions."""
+    spec, rows, size = logs.spec, [], max(1, min(4096, _CHUNK_BYTES // logs.spec.observation_bytes))
+    if spec.is_inferred and spec.action.kind == "box":  # A rule is not held to the logged range.
+        spec = replace(spec, action=replace(spec.action, low=[None], high=[None]))
+    policy.begin()
+    for start in range(0, len(states), size):
+        seen = {name: x[states[start : start + size]] for name, x in logs.states.items()}
+        if isinstance(policy, Function):
+            chosen = policy.act(spec, seen, [""] * batch_size(seen))
+        else:
+            chosen = policy.policies[0].checked_answer(seen, False, [])[0]
+        rows.append(joined(spec.actions, chosen))
+    return np.concatenate(rows)
+
+
+def _read(
+    path: Path, name: str, spec: EnvSpec | None, options: EstimateOptions
+) -> tuple[EnvSpec, Episodes]:
+    try:
+        spec, episodes = read_logs(path, spec, options.column)
     except InputError as error:
         if spec is None or not any(x in str(error) for x in ("environment", "its space")):
             raise
         raise InputError(
             f"{name} is for other spaces than the logs: {spec.summary()}. {error}"
         ) from None
+    if not episodes.is_whole.any():
+        raise InputError("The logs hold no whole episode. Log some from their start to their end.")
+    if (longest := episodes.lengths.max()) > (options.max_episode_steps or longest):
+        raise InputError(
+            f"The logs have an episode of {longest:,} steps. Raise --max-episode-steps."
+        )
+    if 0 < (unknown := np.isnan(episodes.log_probs).sum()) < len(episodes.rewards):
+        log.warning(
+            "%s of the %s steps have no probability.", f"{unknown:,}", f"{len(episodes.rewards):,}"
+        )
+    return spec, episodes
 
 
 def text(result: dict[str, Any]) -> str:
     lines = [f"The {result['episodes']:,} logged episodes score {score_text(result['logged'])}."]
     for row in result["policies"]:
         value, low, high = (score_text(row[key]) for key in ("estimate", "low", "high"))
-        found = f"{value} (90% interval: {low} to {high}), by {row['method']}."
+        found = f"{value} (90% interval: {low} to {high}), by {row['method']}"
+        found += (
+            f", from {row['episodes']:,} held-out episodes."
+            if row["episodes"] < result["episodes"]
+            else "."
+        )
         lines.append(
-            f"{row['policy']}: " + (found if row["reliable"] else f"cannot tell. {row['reason']}")
+            f"{row['policy']}: {found if row['reliable'] else 'cannot tell. ' + row['reason']}"
         )
     return "\n".join(lines)

@@ -1,162 +1,172 @@
-"""Fitted Q evaluation (Le et al., 2019), with the nearest logged steps as the regressor.
+"""Fitted Q evaluation (Le et al., 2019), on a table of the states that the logs have.
 
-    Q[h](s, a) = the mean, over the steps nearest to (s, a), of r + gamma * Q[h - 1](s', pi(s'))
+    V[h](s) = the mean, over the steps with the policy's action in s, of r + gamma * V[h - 1](s')
 
-An average cannot diverge, as a network can with no discount. It is exact on a table of states, and
-the distance to the nearest step shows where the logs do not cover what the policy does.
+A state has no neighbours. Borrowing from nearby states gave intervals that did not hold.
 """
-
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from tfrl.core import intervals
-from tfrl.estimating.logged import Estimate, Logged, distinct
-from tfrl.estimating.neighbours import Neighbours
-from tfrl.estimating.stitching import Stitcher
+from tfrl.estimating.logged import Estimate, Logged, distinct, reach
 
 METHOD = "fitted Q evaluation"
-MAX_NUMBERS = 32
-"""In an observation and an action. With more, no two steps are near each other."""
-_RESAMPLES = 15
-_MAX_UNCOVERED, _MAX_UNENDED, _MIN_EPISODES = 0.2, 0.001, 10
-# The columns that are worked out together. Resampled logs follow.
-_VALUE, _LOW, _HIGH, _UNCOVERED, _UNENDED, _FIRST_RESAMPLE = range(6)
+_MAX_UNCOVERED, _MAX_UNENDED, _FEWEST_STEPS = 0.2, 0.001, 10
+_MAX_VALUES = 10**8
 
 
-class FittedQ:
-    def __init__(self, logs: Logged, limit: int | None = None) -> None:
-        self._logs = logs
-        limit, self._has_limit = (limit, True) if limit else _time_limit(logs)
-        ends = logs.starts + logs.lengths - 1
-        self._horizons = np.where(logs.terminated[ends], limit, logs.lengths)[logs.whole]
-        # A log may call the time limit a termination, but with time left the episode would go on.
-        terminal = logs.terminated & (logs.times + 1 != limit)
-        weights = np.random.default_rng(0).exponential(
-            size=(len(logs.lengths), _FIRST_RESAMPLE + _RESAMPLES)
+def fitted_q_estimate(
+    logs: Logged, agrees: np.ndarray, weights: np.ndarray, limit: int | None
+) -> Estimate:
+    """`agrees` marks the steps that took the policy's action."""
+    horizons, terminal, is_limited = _horizons(logs, limit)
+    if horizons.max() * len(next(iter(logs.states.values()))) > _MAX_VALUES:
+        return logs.cannot_tell(_uncovered("Almost no logged state comes twice"))
+    rows = agrees & (weights > 0)
+    last = _Model(logs, rows, weights, terminal | ~logs.has_next)
+    # Only a last step can do without its next state.
+    earlier = _Model(logs, rows & (terminal | logs.has_next), weights, terminal)
+    models = [last, *[earlier] * (horizons.max() - 1)]
+    starts = logs.before[logs.episodes.starts[logs.whole]]
+
+    # Each state's value, and what it is if all that the logs lack is as bad or as good as any.
+    values, bounds, at_starts = (
+        [np.zeros(last.size)],
+        np.zeros((last.size, 3)),
+        np.zeros((len(starts), 3)),
+    )
+    for steps_left, model in enumerate(models, 1):
+        bounds = model.backup(bounds)
+        values.append(bounds[:, 0].astype(np.float32))
+        at_starts[horizons == steps_left] = bounds[starts[horizons == steps_left]]
+    value, low, high = at_starts.mean(axis=0)
+
+    visits, uncovered = np.zeros(last.size), 0.0
+    for steps_left, model in reversed([*enumerate(models, 1)]):
+        visits += np.bincount(starts[horizons == steps_left], minlength=last.size) / len(starts)
+        uncovered += visits[~model.is_covered].sum()
+        unended = visits[model.is_covered].sum() if steps_left == 1 else 0
+        visits = model.follow(
+            visits, values[steps_left - 1], logs.gamma ** (len(models) - steps_left)
         )
-        weights[:, :_FIRST_RESAMPLE] = 1
-        self._weights = weights.astype(np.float32)
-        everything, goes_on = np.ones_like(terminal), terminal | logs.has_next
-        self._last = self._earlier = _Regressor(logs, everything, terminal, self._weights)
-        if goes_on.any() and not goes_on.all():  # Only a last step can do without its next state.
-            self._earlier = _Regressor(logs, goes_on, terminal, self._weights)
-        near = self._earlier.neighbours
-        self._stitcher = Stitcher(logs, near, terminal) if near.radius and limit > 1 else None
+    if uncovered > _MAX_UNCOVERED:
+        share = f"In {uncovered:.0%} of its episodes, the policy would leave what the logs cover"
+        return Estimate(
+            value,
+            min(low, logs.returns.min()),
+            max(high, logs.returns.max()),
+            METHOD,
+            _uncovered(share),
+        )
 
-    def __call__(self, policy: Any, choices: np.ndarray) -> Estimate:
-        returns = self._logs.returns[self._logs.whole]
-        stitched = self._stitcher and self._stitcher(policy, self._horizons)
-        if stitched and (lost := stitched.is_lost.mean()) > _MAX_UNCOVERED:
-            value = float(stitched.returns.mean())
-            low, high = min(value, returns.min()), max(value, returns.max())
-            return Estimate(value, float(low), float(high), METHOD, _uncovered(lost))
-        results = self._values(choices)
-        value = results[_VALUE]
-        _, spread = intervals.around(0, results[_FIRST_RESAMPLE:].std(ddof=1), _RESAMPLES)
-        low, high = min(value, results[_LOW]), max(value, results[_HIGH])
-        if stitched:  # The two err differently, so the interval holds both.
-            value, lost = stitched.returns.mean(), stitched.is_lost.mean()
-            lowest, highest = intervals.of_mean(stitched.returns)
-            low, high = min(low, lowest), max(high, highest)
-            high += lost * max(0, returns.max() - value)
-        low, high, reason = low - spread, high + spread, None
-        if results[_UNCOVERED] > _MAX_UNCOVERED and not stitched:
-            reason = _uncovered(results[_UNCOVERED])
-        elif results[_UNENDED] > _MAX_UNENDED and not self._has_limit:
-            reason = (
-                "Some of its episodes would last far longer than any in the logs. Say where they "
-                "are cut, with --max-episode-steps."
-            )
-        elif len(returns) < _MIN_EPISODES:
-            reason = f"The logs have only {len(returns)} whole episodes. Log more."
-        elif high - low > max(np.ptp(returns), abs(value)) / 2:
-            reason = "The logs cover too thinly what the policy does. Log more, or explore more."
-        margin = 1e-4 * abs(value)  # For rounding.
-        return Estimate(float(value), float(low - margin), float(high + margin), METHOD, reason)
-
-    def _values(self, choices: np.ndarray) -> np.ndarray:
-        """Each column's mean over the logged starts."""
-        logs, horizons, weights = self._logs, self._horizons, self._weights[self._logs.whole]
-        starts, at_starts = logs.before[logs.starts[logs.whole]], np.zeros(weights.shape)
-        values = np.zeros((len(choices), weights.shape[1]), np.float32)
-        values[:, _UNENDED] = 1
-        back_up = self._last.backup(choices)
-        for steps_left in range(1, horizons.max() + 1):
-            if steps_left == 2 and self._earlier is not self._last:
-                back_up = self._earlier.backup(choices)
-            values, due = back_up(values), horizons == steps_left
-            at_starts[due] = values[starts[due]]
-        return np.asarray((weights * at_starts).sum(axis=0) / weights.sum(axis=0))
+    loads, effects, counts, surprises = (
+        np.concatenate(x) for x in zip(last.errors(), earlier.errors(), strict=True)
+    )
+    steps = np.concatenate([last.rows, earlier.rows])
+    by_episode = np.bincount(logs.episode[steps], effects, len(logs.episodes))
+    by_episode[logs.whole] += (at_starts[:, 0] - value) / len(starts)
+    pooled = np.concatenate([surprises, _reward_surprises(logs, ~agrees)])
+    loads, counts = np.bincount(steps, loads), np.bincount(steps, counts * (loads > 0)).clip(1)
+    spread = reach(np.square(by_episode).sum(), loads, counts, pooled) + 1e-4 * abs(value)
+    reason = None
+    if unended > _MAX_UNENDED and not is_limited:
+        reason = (
+            "Some of its episodes would last far longer than any in the logs. Say where they are "
+            "cut, with --max-episode-steps."
+        )
+    elif np.minimum(loads, 1 / counts).max() > 1 / _FEWEST_STEPS and (
+        pooled.any() or len(pooled) < 100
+    ):
+        reason = f"It rests on an action that was logged under {_FEWEST_STEPS} times. Log more."
+    return Estimate(value, low - spread, high + spread, METHOD, reason)
 
 
-class _Regressor:
-    """Steps of one cell that lead to the same state are one edge."""
+class _Model:
+    """What follows each state, by these `rows` of the logs."""
 
     def __init__(
-        self, logs: Logged, rows: np.ndarray, terminal: np.ndarray, weights: np.ndarray
+        self, logs: Logged, rows: np.ndarray, weights: np.ndarray, ends: np.ndarray
     ) -> None:
-        self._logs, self.neighbours = logs, Neighbours(logs, rows)
-        cells, ends = self.neighbours.cells, (terminal | ~logs.has_next)[rows]
-        edges, edge_of = distinct(np.column_stack([cells, np.where(ends, -1, logs.after[rows])]))
-        self._after, self._cell_edges = logs.after[rows][edges], _membership(cells[edges])
-        members, weights = _membership(cells), weights[logs.episode[rows]]
-        self._counts = members @ weights
-        self._rewards = members @ (weights * logs.rewards[rows, None].astype(np.float32))
-        self._rewards[:, [_UNCOVERED, _UNENDED]] = 0
-        discounts = np.full(weights.shape[1], logs.gamma, np.float32)
-        discounts[_UNCOVERED] = 1
-        self._flows = (_membership(edge_of) @ weights) * ~ends[edges, None] * discounts
+        self.rows, self.size = np.flatnonzero(rows), len(next(iter(logs.states.values())))
+        self._states, self._paid, self._gamma = (
+            logs.before[rows],
+            logs.episodes.rewards[rows],
+            logs.gamma,
+        )
+        totals = np.bincount(self._states, weights[rows], self.size)
+        self.is_covered, self._shares = totals > 0, weights[rows] / totals[self._states]
+        self._rewards = self._mean(self._paid)
+        after = np.where(ends[rows], -1, logs.after[rows])
+        edges, self._edge_of = distinct(np.column_stack([self._states, after]))
+        self._from, self._to, self._goes_on = (
+            self._states[edges],
+            after[edges].clip(0),
+            after[edges] >= 0,
+        )
+        chances = np.bincount(self._edge_of, self._shares, len(edges)) * self._goes_on
+        self._moves = sparse.csr_array((chances, (self._from, self._to)), (self.size, self.size))
+        self._visits, self._later = np.zeros(self.size), np.zeros(len(edges))
 
-    def backup(self, choices: np.ndarray) -> Any:
-        """From each state's values with h - 1 steps left to those with h."""
-        near = self.neighbours
-        distances, cells, is_near = near.nearest(near.point(self._logs.states, choices))
-        places, shape = (np.nonzero(is_near)[0], cells[is_near]), (len(cells), len(near.points))
-        nearest = sparse.csr_array((np.ones(is_near.sum(), np.float32), places), shape)
-        uncovered = np.flatnonzero(distances > near.radius + 1e-9)
-        shares, edges = 1 / (nearest @ self._counts), nearest @ self._cell_edges
-        # The small number keeps chances that fade from becoming denormal, and so very slow.
-        rewards = nearest @ self._rewards + np.float32(1e-20)
+    def backup(self, values: np.ndarray) -> np.ndarray:
+        """From each state's value and bounds with h - 1 steps left to those with h."""
+        new: np.ndarray = self._rewards[:, None] + self._gamma * (self._moves @ values)
+        if len(known := new[self.is_covered]):
+            new[~self.is_covered] = known[:, 0].mean(), known[:, 1].min(), known[:, 2].max()
+        return new
 
-        def back_up(values: np.ndarray) -> np.ndarray:
-            following = values.take(self._after, axis=0)
-            following *= self._flows
-            new: np.ndarray = edges @ following
-            new += rewards
-            new *= shares
-            # What the logs do not cover may be as bad, or as good, as anything that they do.
-            new[uncovered, _LOW] = new[:, _LOW].min()
-            new[uncovered, _HIGH] = new[:, _HIGH].max()
-            new[uncovered, _UNCOVERED] = 1
-            return new
+    def follow(self, visits: np.ndarray, next_values: np.ndarray, discount: float) -> np.ndarray:
+        """The chance of each state a step later. It also notes how much each step matters."""
+        self._visits += discount * visits
+        self._later += (
+            discount * visits[self._from] * self._gamma * next_values[self._to] * self._goes_on
+        )
+        return np.asarray(self._moves.T @ visits)
 
-        return back_up
+    def errors(self) -> tuple[np.ndarray, ...]:
+        """Each row's load on the estimate, its effect and its state's count; and surprises."""
+        visits = self._visits[self._states]
+        outcomes = self._paid + self._later[self._edge_of] / np.maximum(visits, 1e-300)
+        surprises = outcomes - self._mean(outcomes)[self._states]
+        surprises *= np.abs(surprises) > 1e-5 * np.abs(outcomes)  # The rest is rounding.
+        counts, loads = 1 / self._mean(self._shares)[self._states], visits * self._shares
+        shown = (counts > 1.5) & (visits > 0)
+        return loads, loads * surprises, counts, surprises[shown] * (1 - 1 / counts[shown]) ** -0.5
+
+    def _mean(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self._states, self._shares * values, self.size)
 
 
-def _uncovered(share: float) -> str:
-    return (
-        f"In {share:.0%} of its episodes, the policy would meet a state or take an action that the "
-        "logs do not cover. Log some episodes of it, or explore more."
+def _reward_surprises(logs: Logged, rows: np.ndarray) -> np.ndarray:
+    """Other actions' rewards show what a rare outcome may be."""
+    cells, rewards = (
+        distinct(np.column_stack([logs.before, logs.actions])[rows])[1],
+        logs.episodes.rewards[rows],
     )
+    counts = np.bincount(cells)[cells]
+    surprises = rewards - np.bincount(cells, rewards)[cells] / counts
+    return np.asarray((surprises * (np.abs(surprises) > 1e-5 * np.abs(rewards)))[counts > 1])
 
 
-def _time_limit(logs: Logged) -> tuple[int, bool]:
-    """How long an episode can last, and whether that is known."""
-    lengths, ends = logs.lengths[logs.whole], (logs.starts + logs.lengths - 1)[logs.whole]
-    longest = int(lengths.max())
+def _uncovered(what: str) -> str:
+    return f"{what}. Log some episodes of it, explore more, or log each action's probability."
+
+
+def _horizons(logs: Logged, wanted: int | None) -> tuple[np.ndarray, np.ndarray, bool]:
+    """How long each episode can last, which steps are terminal, and whether a limit is known."""
+    lengths, ended = logs.episodes.lengths[logs.whole], logs.episodes.terminated[logs.whole]
+    longest, limit = int(lengths.max()), logs.spec.time_limit
     at_longest = lengths == longest
-    if (~logs.terminated[ends][at_longest]).any() or at_longest.sum() >= max(3, 0.1 * len(lengths)):
-        return longest, True
-    limit = logs.spec.time_limit
+    # A log may call the time limit a termination, but with time left the episode would go on.
+    if ended[at_longest].all() and at_longest.sum() >= max(3, 0.1 * len(lengths)):
+        terminal = logs.terminated & (logs.episodes.times + 1 != longest)
+        return np.where(ended, longest, longest if wanted else lengths), terminal, True
+    if wanted:
+        return np.full(len(lengths), wanted), logs.terminated, True
+    if not ended[at_longest].all():
+        return np.where(ended, longest, lengths), logs.terminated, True
+    is_limited = bool(limit and longest <= limit <= max(20 * longest, 1000))
     return (
-        (limit, True)
-        if limit and longest <= limit <= max(20 * longest, 1000)
-        else (3 * longest, False)
+        np.where(ended, (is_limited and limit) or 3 * longest, lengths),
+        logs.terminated,
+        is_limited,
     )
-
-
-def _membership(groups: np.ndarray) -> Any:
-    """[groups, items]: a one where an item is in a group."""
-    return sparse.csr_array((np.ones(len(groups), np.float32), (groups, np.arange(len(groups)))))

@@ -1,16 +1,13 @@
-"""Logs as flat arrays, and what an estimator says of a policy."""
+"""Logs as numbered states and actions, and what an estimator says of a policy."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tfrl.core.array_spec import by_name
-from tfrl.core.env_spec import EnvSpec, Observations, batch_size
-from tfrl.core.errors import InputError
-from tfrl.datasets.episodes import Episode, as_table
+from tfrl.core import intervals
+from tfrl.core.env_spec import EnvSpec, Observations
+from tfrl.datasets.episodes import Episodes
 from tfrl.datasets.log_writer import joined
-
-_CHUNK_BYTES = 2**20
 
 
 class Estimate(NamedTuple):
@@ -25,38 +22,39 @@ class Estimate(NamedTuple):
 class Logged:
     """`before` and `after` number the distinct `states`."""
 
-    def __init__(self, spec: EnvSpec, episodes: list[Episode], gamma: float) -> None:
-        self.spec, self.gamma = spec, gamma
-        observations, steps = as_table(episodes)
+    def __init__(self, spec: EnvSpec, episodes: Episodes, gamma: float) -> None:
+        self.spec, self.episodes, self.gamma = spec, episodes, gamma
+        observations, steps = episodes.table()
         leaves = [x for x in spec.observations if x.name in observations]
         firsts, numbers = distinct(joined(leaves, observations))
         self.states: Observations = {name: x[firsts] for name, x in observations.items()}
         self.before, self.after = numbers[steps.before], numbers[steps.after]
-        self.has_next = steps.after != steps.before
-        self.actions = joined(spec.actions, steps.actions)  # type: ignore[arg-type]
-        self.rewards, self.log_probs, self.terminated = (
-            steps.rewards,
-            steps.log_probs,
-            steps.terminated,
-        )
-        self.lengths = np.array(list(map(len, episodes)))
-        self.starts = self.lengths.cumsum() - self.lengths
-        self.episode = np.arange(len(episodes)).repeat(self.lengths)
-        self.times = np.arange(len(self.episode)) - self.starts[self.episode]
-        self.returns = np.bincount(self.episode, self.rewards * gamma**self.times)
-        self.whole = np.flatnonzero([x.is_whole for x in episodes])
-        if not len(self.whole):
-            raise InputError(
-                "The logs hold no whole episode. Log some from their start to their end."
-            )
+        self.has_next, self.terminated = steps.after != steps.before, steps.terminated
+        self.actions = joined(spec.actions, episodes.actions)
+        self.episode = np.arange(len(episodes)).repeat(episodes.lengths)
+        self.whole = np.flatnonzero(episodes.is_whole)
+        self.returns = episodes.returns(gamma)[self.whole]
 
-    def actions_of(self, policy: Any, states: Observations) -> np.ndarray:
-        """[B, A]: its greedy actions."""
-        rows, size = [], max(1, min(4096, _CHUNK_BYTES // self.spec.observation_bytes))
-        for start in range(0, batch_size(states), size):
-            chosen = policy({name: x[start : start + size] for name, x in states.items()})
-            rows.append(joined(self.spec.actions, by_name(self.spec.actions, chosen, "actions")))
-        return np.concatenate(rows)
+    def cannot_tell(self, reason: str) -> Estimate:
+        seen = self.returns if len(self.returns) else np.zeros(1)
+        mean, low, high = map(float, (seen.mean(), seen.min(), seen.max()))
+        return Estimate(mean, low, high, "the logs' own returns", reason)
+
+
+def reach(variance: float, loads: np.ndarray, counts: np.ndarray, surprises: np.ndarray) -> float:
+    """How far the truth may be from an estimate whose own samples show this `variance`.
+
+    Each sample enters with its load, and is one of so many `counts` of its kind. A few of a kind
+    may all have missed a rare outcome, so they also get the variance of all the `surprises`.
+    """
+    squares = np.square(surprises)
+    if not squares.any():
+        return float(intervals.around(0, variance**0.5, np.inf)[1])
+    events = squares.sum() ** 2 / (squares @ squares)  # How many samples that variance rests on.
+    thinness = np.minimum(1, 3 * len(squares) / events / counts)
+    variance += squares.mean() * (np.square(loads) @ thinness)
+    one_more = squares.max() ** 0.5 * (loads * thinness).max()
+    return float(intervals.around(0, variance**0.5, 2 + events)[1] + one_more)
 
 
 def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

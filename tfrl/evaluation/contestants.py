@@ -2,8 +2,9 @@
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,8 @@ class Trained(Contestant):
 
     @property
     def trained_on(self) -> EnvConfig:  # type: ignore[override]
-        return cast(EnvConfig, self.policies[0].description.env_config)
+        env: EnvConfig = self.policies[0].description.env_config
+        return replace(env, game=game.kind) if (game := self.policies[0].spec.game) else env
 
     def join(self, table: Any) -> None:
         game = table.spec
@@ -108,12 +110,17 @@ class RandomPlayer(Contestant):
 
 
 class InStep(Contestant):
-    """Random moves that are the same in every copy of an environment, and in every episode."""
+    """Random moves that are the same in two copies of an environment, and in every episode."""
+
+    saw_difference = False
 
     def begin(self) -> None:
         self._rng = np.random.default_rng(0)
 
     def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
+        if len({game for game, _ in places}) > 1:
+            halves = (np.array_split(x, 2) for x in seen.values())
+            self.saw_difference |= not all(np.array_equal(x, y) for x, y in halves)
         return random_moves(self.table.spec.specs[group], seen, self._rng, is_shared=True)
 
 
@@ -140,7 +147,8 @@ class Function(Contestant):
         return self.act(self.table.spec.specs[group], seen, [seat for _, seat in places])
 
     def act(self, spec: EnvSpec, seen: Observations, seats: list[str]) -> Observations:
-        rows = ({name: x[n] for name, x in seen.items()} for n in range(len(seats)))
+        shown = seen | {x.name: x.decoded(seen[x.name]) for x in spec.inputs}
+        rows = ({name: x[n] for name, x in shown.items()} for n in range(len(seats)))
         actions = [self._one(spec, row, seat) for row, seat in zip(rows, seats, strict=True)]
         moves = {
             x.name: np.array([_checked(spec, x, y[x.name]) for y in actions]) for x in spec.actions

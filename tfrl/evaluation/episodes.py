@@ -57,7 +57,7 @@ def play_episodes(
     Episode i has the same seed however many are played at once, and every episode that starts
     counts, so short ones are not favoured.
     """
-    game, result, due = table.spec, Evaluation(env_id, seed), time.monotonic()
+    game, result, due = table.spec, Evaluation(env_id, seed, wave=table.size), time.monotonic()
     limit = max_steps or max(game.specs[0].time_limit or 0, STEPS_WITHOUT_A_LIMIT)
     contestants = [policy, *filter(None, [opponent])]
     for each in contestants:
@@ -94,7 +94,8 @@ def play_episodes(
     if result.cut and not max_steps:
         log.warning(
             "%d of %d episodes were cut after %s steps. Give %s a time limit%s.", result.cut,
-            episodes, f"{limit:,}", env_id, ", with --max-episode-steps" * (len(game.seats) == 1),
+            episodes, f"{max(result.lengths):,}", env_id,
+            ", with --max-episode-steps" * (len(game.seats) == 1),
         )  # fmt: skip
     return result
 
@@ -151,7 +152,7 @@ def _answer(
     for (index, seat), *arrays in zip(places, *seen.values(), *moves.values(), strict=True):
         episode = wave[index]
         episode.moves[seat] += 1
-        episode.trace = hash((episode.trace, *[x.tobytes() for x in arrays]))
+        episode.trace = hash((episode.trace, episode.returns[seat], *[x.tobytes() for x in arrays]))
     return moves
 
 
@@ -167,4 +168,6 @@ def _report(result: Evaluation, episode: _Episode, game: GameSpec, is_cut: bool)
     mine, margin, points = game.outcome(episode.own[0], episode.returns)
     result.returns.append(mine)
     result.margins.append(margin)
-    result.points.append(None if is_cut else points)
+    result.points.append(
+        None if is_cut or episode.returns.keys().isdisjoint(episode.own) else points
+    )

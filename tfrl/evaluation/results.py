@@ -34,12 +34,14 @@ class Evaluation:
     """The numbers in each episode's last `info`."""
     traces: list[int] = field(default_factory=list, repr=False, compare=False)
     """A hash of all that was seen, done and paid in each."""
+    wave: int = field(default=1, repr=False, compare=False)
+    """How many were played at once."""
     seats: list[str] = field(default_factory=list)
     """Against an opponent: the policy's side in each."""
     margins: list[float] = field(default_factory=list)
     """Among rivals: its return less the mean of the other sides'."""
     points: list[float | None] = field(default_factory=list)
-    """Among rivals: 1 for a win, a half for a draw and 0 for a loss. A cut game has none."""
+    """Among rivals: 1, a half or 0. None if the game was cut, or the policy sat it out."""
     exploitability: float | None = None
     video: str | None = None
     """The file that they were recorded to, if any."""
@@ -66,10 +68,21 @@ class Evaluation:
         return len(set(self.seats)) or 1
 
     @property
+    def counted(self) -> np.ndarray:
+        """False for a repeat, where all episodes are the same, or all of each wave are.
+
+        Episodes that coincide by chance are evidence like any others.
+        """
+        size, traces = self.round_size, np.array(self.traces)
+        repeats = np.concatenate([np.zeros(size, bool), traces[size:] == traces[:-size]])[
+            : len(traces)
+        ]
+        could = np.arange(len(traces)) % self.wave >= size
+        return ~repeats | (not (repeats[size:].all() or (could.any() and repeats[could].all())))
+
+    @property
     def distinct(self) -> int:
-        """How many episodes count: one round, if all are the same. Chance repeats are evidence."""
-        size = self.round_size
-        return size if self.traces[size:] == self.traces[:-size] else len(self.traces)
+        return int(self.counted.sum())
 
     @property
     def share(self) -> float | None:
@@ -80,7 +93,7 @@ class Evaluation:
     @property
     def interval(self) -> tuple[float, float]:
         """Of the share. A cut game may have gone either way."""
-        points, ends = np.array(self.points[: self.distinct], float), []
+        points, ends = np.array(self.points, float)[self.counted], []
         for end in (0, 1):
             known = np.nan_to_num(points, nan=end)
             # Games of one round count for less where they tend to go the same way.
@@ -96,8 +109,8 @@ class Evaluation:
     def note_repeats(self) -> None:
         if self.distinct < len(self.returns):
             log.warning(
-                "The %d episodes only repeat the first %d, and count as that many. If %s should "
-                "vary, it ignores the seed of its reset; if the moves should, add --sample.",
+                "Of %d episodes only %d differ, and the repeats do not count. If %s should vary "
+                "more, check that it uses the seed of its reset, or let a policy --sample.",
                 len(self.returns), self.distinct, self.env,
             )  # fmt: skip
 
@@ -146,8 +159,14 @@ class Evaluation:
 
 def difference(policy: Evaluation, baseline: Evaluation) -> dict[str, Any]:
     """Of the mean returns. Episodes are paired, so what is luck for both cancels out."""
-    count = max(policy.distinct, baseline.distinct)
-    ours, theirs = (policy.by_round(x.returns[:count]) for x in (policy, baseline))
+    if policy.seats != baseline.seats:
+        raise InputError("The policies took different seats, so they do not compare. Add --seat.")
+    # One that always plays the same episode is known exactly, and leaves the other's to count.
+    varied = [x.counted for x in (policy, baseline) if x.distinct > x.round_size] or [
+        policy.counted
+    ]
+    counted = np.all(varied, axis=0)
+    ours, theirs = (policy.by_round(np.array(x.returns)[counted]) for x in (policy, baseline))
     low = high = None
     if len(ours) > 1 and (span := np.ptp([ours, theirs])):  # One score throughout has no interval.
         low, high = map(float, intervals.of_mean(ours - theirs, span=span))

@@ -1,6 +1,7 @@
 """Opening any environment as a table of seats, and checking that its copies differ."""
 
 import logging
+import time
 from contextlib import closing, suppress
 from typing import Protocol
 
@@ -21,7 +22,7 @@ from tfrl.system import runtime
 log = logging.getLogger(__name__)
 
 DEFAULT_GAMES = 10
-_TRIALS, _TRIAL_STEPS = 30, 12
+_TRIALS, _TRIAL_STEPS, _STEPS_ALL_ALIKE, _TRIAL_SECONDS = 30, 200, 60, 1.0
 
 
 class Recorder(Protocol):
@@ -110,14 +111,18 @@ def copies_play_alike(spec: EnvSpec, env: EnvConfig, processes: int = 0) -> bool
     """Whether its episodes vary, and yet two copies with different seeds play the same ones."""
     if env.single_instance or spec.frame_skip > 1:  # tfrl seeds Atari's emulator itself.
         return False
-    traces = set[int]()
+    traces, steps, player = set[int](), 0, InStep()
     with suppress(InputError, RunError), closing(open_table(spec, env, 2, None, processes)) as pair:
+        end = time.monotonic() + _TRIAL_SECONDS
         for trial in range(_TRIALS):
-            played = play_episodes(pair, InStep(), env.id, 2, trial, max_steps=_TRIAL_STEPS)
-            if played.distinct > 1:
+            played = play_episodes(
+                pair, player, env.id, 2, trial, max_steps=_TRIAL_STEPS,
+                should_stop=lambda: player.saw_difference or time.monotonic() > end,
+            )  # fmt: skip
+            if player.saw_difference or len({*played.traces}) > 1:
                 return False
-            traces.add(played.traces[0])
-            if len(traces) > 3 or (len(traces) == 1 and trial > 4):
+            traces, steps = traces | {*played.traces}, steps + sum(played.lengths[:1])
+            if len(traces) > 3 or (len(traces) < 2 and trial > 3 and steps > _STEPS_ALL_ALIKE):
                 break
     if len(traces) > 1:
         log.warning(

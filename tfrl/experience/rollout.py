@@ -57,6 +57,14 @@ class Rollout:
     """[E] for each number in the episodes' last `info`; NaN where an episode lacked it."""
     group: np.ndarray | None = None
     """In a game: whose steps these are. Its episodes then break off too, with no return."""
+    updates: int | None = None
+    """From logs: how many updates to make. They are the run's steps, in place of its own."""
+
+    @classmethod
+    def of_nothing(cls, updates: int) -> "Rollout":
+        fields: dict[str, Any] = dict.fromkeys(cls.__annotations__, np.zeros(0))
+        fields |= {"group": None, "updates": updates}
+        return cls(**fields)
 
     @property
     def steps(self) -> int:

@@ -79,6 +79,10 @@ class Card(NamedTuple):
                 f"was {self._score()} (mean and standard deviation)."
             )
         lines.append(f"It takes {_code(spec.summary())}.")
+        for leaf in (*spec.inputs, *spec.actions):
+            for element, labels in leaf.labels.items():
+                heading, meanings = leaf.columns[int(element)], ", ".join(map(_code, labels))
+                lines.append(f"In {leaf.name}, {_code(heading)} is a code from 0, for {meanings}.")
         if export.suffix == ".keras":
             keras = f"Keras {importlib.metadata.version('keras')} or later"
             return "\n\n".join([*lines, f"Open it with `keras.saving.load_model`, in {keras}.\n"])

@@ -73,6 +73,8 @@ class Description:
             if _comparable(old) != _comparable(new):
                 return f"it is for another environment ({name} {new!r}, not {old!r})"
         before, after = live.env_spec, self.env_spec
+        if after.leaf(SEAT) and not before.leaf(SEAT):
+            return "it needs to be told its seat, unlike one trained with --no-seat-input"
         if not after.fits(before) or any(after.leaf(x) != before.leaf(x) for x in (MEMORY, SEAT)):
             return f"it has {after.summary()}, not {before.summary()}"
         return None

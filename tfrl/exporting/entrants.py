@@ -1,7 +1,7 @@
 """From whatever a user names as a policy to a contestant, and to the episodes that it plays."""
 
 import os
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +78,8 @@ def play(
         raise InputError("`record` writes a data set of its own. Leave out --log-to.")
     with ExitStack() as stack:
         if options.log_to:
-            recorder = episodes = EpisodeLog(options.log_to, options.log_megabytes, waits=True)
-            stack.enter_context(closing(episodes)).open(spec)
+            recorder = episodes = EpisodeLog(options.log_to, spec, options.log_megabytes, env.title)
+            stack.callback(episodes.writer.close)
         player.keeps_decisions = bool(recorder)
         result = playing.play(player, spec, env, options, opponent, recorder)
     result.note_repeats()

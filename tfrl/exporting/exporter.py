@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tfrl.config import trust
-from tfrl.core.errors import InputError, RunError, require
+from tfrl.core.errors import InputError, RunError, listed, require
 from tfrl.exporting import cards, portable
 from tfrl.exporting.loading import Choice, load_policy
 from tfrl.exporting.versions import check_export_folder
@@ -51,6 +51,10 @@ def export(source: Path, to: Path, checkpoint: Choice, options: ExportOptions) -
             path = converting.convert(saved, policy, kind, to, _may_play(source, policy))
         if card:
             card.write(home, path)
+    for leaf in (*description.env_spec.inputs, *description.env_spec.actions):
+        for element, labels in leaf.labels.items():
+            meanings = listed([f"{code} for {x}" for code, x in enumerate(labels)])
+            log.info("Outside tfrl, %s is a code: %s.", leaf.columns[int(element)], meanings)
     if steps := description.env_config.outside_the_model:
         log.info(
             "The model does not include %s. `tfrl play` rebuilds that; other callers must do it "

@@ -50,6 +50,8 @@ def describe(
     values = config.to_values()
     network = {name: values[name] for name in sorted(config.tagged(Tag.NETWORK))}
     network["network"] = Path(network["network"]).name  # An export travels, and a path should not.
+    if config.run.holdout is None and (config.run.logs or config.run.demonstrations):
+        network["holdout"] = 0
     policy_facts = config.agent, step, config.env, policy.spec, policy.noise_size
     return Description(*policy_facts, *origin, network, policy.value_scale())
 
@@ -113,7 +115,11 @@ def _check(policy: LivePolicy, description: Description, path: Path) -> None:
     for size, sample in [(1, False), (7, False), (7, True)]:
         observations = example_observations(policy.spec, size, rng)
         signature, inputs = description.request(observations, sample, rng)
-        live = policy.sampled(observations, inputs["noise"]) if sample else policy.predict(inputs)
+        live = (
+            policy.sampled(observations, inputs["noise"])
+            if sample
+            else policy.answer(inputs, False, [])
+        )
         for name, values in saved.run(signature, inputs).items():
             if values.shape[:1] != (size,) or not np.allclose(
                 values, live[name], 1e-3, 1e-4 * description.unit_of(name)
@@ -132,6 +138,8 @@ def example_observations(spec: EnvSpec, size: int, rng: np.random.Generator) -> 
         start = np.where(np.isfinite(low), low, np.minimum(high, 1) - 2)
         values = rng.uniform(start, np.minimum(high, start + 255), (size, leaf.size))
         values = values if np.dtype(leaf.dtype).kind == "f" else values.round()
+        for element, labels in leaf.labels.items():
+            values[:, int(element)] = rng.integers(len(labels), size=size)
         if leaf.role == "mask":
             values[:, np.cumsum(spec.choices) - 1] = 1
         observations[leaf.name] = values.astype(leaf.dtype).reshape(size, *leaf.shape)

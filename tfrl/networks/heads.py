@@ -124,8 +124,8 @@ class CategoricalHead:
 
     def from_environment(self, actions: np.ndarray) -> np.ndarray:
         flat = actions.reshape(len(actions), -1)
-        indices: np.ndarray = (flat - self._leaf.bounds()[0]).astype(np.int32)
-        return indices
+        ids, low = self._leaf.ids, self._leaf.bounds()[0]
+        return np.asarray(np.searchsorted(ids, flat) if ids else flat - low, np.int32)
 
     def best(self, parameters: tf.Tensor) -> tf.Tensor:
         return largest(self.table(parameters))
@@ -171,7 +171,9 @@ class CategoricalHead:
 
     def for_environment(self, actions: tf.Tensor) -> tf.Tensor:
         leaf = self._leaf
-        if leaf.low != [0]:
+        if leaf.ids:
+            actions = tf.gather(np.array(leaf.ids, np.int64), actions)
+        elif leaf.low != [0]:
             actions = tf.cast(actions, tf.int64) + leaf.bounds()[0].astype(np.int64)
         return tf.reshape(tf.cast(actions, leaf.dtype), [-1, *leaf.shape])
 

@@ -83,19 +83,19 @@ class Optimizer:
         gradients = penalties.gradients(tape, loss, [variable.value for variable in self.trained])
         return [tf.convert_to_tensor(gradient) for gradient in gradients]
 
-    def apply(self, gradients: list[tf.Tensor]) -> tf.Tensor:
+    def apply(self, gradients: list[tf.Tensor], clips: Any = True) -> tf.Tensor:
         """Take one step, and return the gradient's norm before clipping."""
         gradients = list(map(self._gate, self.trained, gradients))
         norm = tf.linalg.global_norm(gradients)
         if self._max_norm is not None:
-            scale = self._max_norm / tf.maximum(norm, self._max_norm)
+            scale = tf.where(clips, self._max_norm / tf.maximum(norm, self._max_norm), 1.0)
             gradients = [gradient * scale for gradient in gradients]
         self._keras.apply(gradients, self.trained)
         return norm
 
-    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor) -> tf.Tensor:
+    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor, clips: Any = True) -> tf.Tensor:
         """`apply` the `gradients`."""
-        return self.apply(self.gradients(tape, loss))
+        return self.apply(self.gradients(tape, loss), clips)
 
 
 def move_towards(targets: list[Any], sources: list[Any], tau: Any) -> None:

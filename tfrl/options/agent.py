@@ -88,7 +88,7 @@ class AgentOptions(Options):
     has_critic: ClassVar[bool] = False
     """Whether a critic, apart from the policy, must catch up after --demonstrations."""
     learns_offline: ClassVar[bool] = False
-    """Whether the agent has a `learn_offline` method, and so can learn from --logs."""
+    """Whether the agent can learn from replay alone, and so from --logs."""
     after_imitation: ClassVar[dict[str, Any]] = {}
     """With --demonstrations, these outrank the defaults and the preset."""
     search_space: ClassVar[tuple[str, ...]] = (

@@ -167,6 +167,7 @@ class EstimateOptions(Options):
     logs: str | None = option(None, "A CSV log, a folder of them, or a Minari data set.")
     column: ColumnNames = []
     gamma: Fraction = option(1.0, "The discount of the return.")
+    unseen: bool = option(False, "No policy has learned from these logs, so all of them count.")
     max_episode_steps: Annotated[PositiveCount, Field(le=100_000)] | None = option(
         None, "The time limit, if no logged episode reaches it and the policy does not know it."
     )

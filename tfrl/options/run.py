@@ -181,6 +181,18 @@ class RunOptions(Options):
         None, "Learn from this CSV log or Minari data set alone. --steps counts updates.", Tag.FIXED
     )
     column: ColumnNames = []
+    holdout: Annotated[float, Field(ge=0, le=0.9)] | None = option(
+        None,
+        "The share of --logs that is kept for `estimate`. By default 0.25.",
+        Tag.FIXED,
+        Tag.NETWORK,
+    )
+    holdout_key: Count | None = option(
+        None,
+        "It chooses those episodes. By default, it follows from the logs.",
+        Tag.FIXED,
+        Tag.NETWORK,
+    )
     imitation_updates: PositiveCount = option(6000, "Gradient steps of that imitation.", Tag.FIXED)
     hold_steps: Count = option(10_000, "After it, steps in which only the critic learns.")
     imitation_steps: Count = option(50_000, "Then, steps over which imitation fades from the loss.")

@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import uuid
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +49,9 @@ class DecisionLogs:
             writer.add({"episode": names} | decision_columns(spec, inputs, actions, decision))
 
     def close(self) -> None:
-        for writer in filter(None, self._writers.values()):
-            writer.close()
+        with ExitStack() as stack:
+            for writer in filter(None, self._writers.values()):
+                stack.callback(writer.close)
 
     def _writer(self, model: str, version: int, spec: EnvSpec) -> LogWriter | None:
         known = self._by_version.get((model, version))

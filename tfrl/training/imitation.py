@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfrl.agents.protocol import ImitatingAgent, OffPolicyAgent, replay_of
 from tfrl.compiling.loops import Metrics, repeat
 from tfrl.core.errors import InputError
-from tfrl.datasets.episodes import Episode, as_rollout
+from tfrl.datasets.episodes import Episodes
 from tfrl.experience.rollout import Rollout
 from tfrl.networks.optimizer import Optimizer
 from tfrl.networks.policy import PolicyModel
@@ -35,7 +35,7 @@ def imitation_weight(step: int, hold_steps: int, imitation_steps: int) -> float:
 
 
 class Imitation(Callback):
-    def __init__(self, run: RunState, episodes: list[Episode]) -> None:
+    def __init__(self, run: RunState, episodes: Episodes) -> None:
         self._run, self._episodes, self._agent = run, episodes, run.learner.agent
         self._policy = self._agent.policy
         if type(self._policy).imitate is PolicyModel.imitate:
@@ -44,8 +44,11 @@ class Imitation(Callback):
                 "--demonstrations."
             )
         # By episode, since neighbouring steps are nearly alike.
-        self._held_out = episodes[1::_HELD_OUT_EVERY]
-        self._taught = self._steps([x for i, x in enumerate(episodes) if i % _HELD_OUT_EVERY != 1])
+        is_held_out = np.arange(len(episodes)) % _HELD_OUT_EVERY == 1
+        self._held_out, self._taught = (
+            episodes.where(is_held_out),
+            self._steps(episodes.where(~is_held_out)),
+        )
 
     def pretrain(self) -> dict[str, float]:
         """Imitate, and return the errors as metrics."""
@@ -58,9 +61,8 @@ class Imitation(Callback):
         self._policy.after_imitation()
         if isinstance(self._agent, OffPolicyAgent):
             self._agent.sync_targets()
-        if (replay := replay_of(self._agent)) and (
-            logged := as_rollout(self._episodes, self._policy.rows_of)
-        ):
+        replay = replay_of(self._agent)
+        if replay and (logged := self._episodes.rollout(self._policy.rows_of)):
             replay.remember(logged)
         error = self._run.learner.compiler.forward(lambda *batch: self._policy.imitate(*batch)[1:])
         scored = {
@@ -116,12 +118,8 @@ class Imitation(Callback):
         rows = self._run.learner.rng.integers(len(self._taught[1]), size=shape)
         return tf.nest.map_structure(lambda x: x[rows], self._taught)
 
-    def _steps(self, episodes: list[Episode]) -> Steps:
-        observations = {
-            name: np.concatenate([x.observations[name][: len(x)] for x in episodes])
-            for name in episodes[0].observations
-        }
-        return observations, np.concatenate([self._policy.rows_of(x.actions) for x in episodes])
+    def _steps(self, episodes: Episodes) -> Steps:
+        return episodes.observations, self._policy.rows_of(episodes.actions)
 
 
 def _chunks(steps: Steps) -> list[Steps]:

@@ -96,7 +96,7 @@ class Training:
     def call(self, method: str, /, *args: Any, **keywords: Any) -> list[Any]:
         """Call a method of every training environment, wherever it lives. Returns their results."""
         if (source := self._entered().source) is None:
-            raise InputError("This run has no environments: it has ended, or it learns from logs.")
+            raise InputError("This run has no environments, since it has ended.")
         results = source.call(method, args, keywords)
         self._entered().run.calls.add(method, args, keywords)
         return results

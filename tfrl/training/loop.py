@@ -44,21 +44,17 @@ def updates(
                 return
         metrics = learn(agents[group := int(rollout.group or 0)], rollout)
         metrics = {f"{name}/group_{group}": x for name, x in metrics.items()} if group else metrics
-        finite(metrics, counters.step)
-        counters.step += rollout.steps
+        for name, value in sorted(metrics.items()):
+            if not math.isfinite(value):
+                raise RunError(
+                    f"The update at step {counters.step:,} gave {value} for {name}. Lower "
+                    "--learning-rate, or try --normalize-observations and --normalize-rewards."
+                )
+        counters.step += (steps := rollout.updates or rollout.steps)
         counters.episodes += len(rollout.episode_returns)
         counters.recent_returns.extend(rollout.episode_returns.tolist())
-        yield Update(rollout.steps, metrics | source.learned(counters.step), rollout)
-
-
-def finite(metrics: dict[str, float], step: int) -> dict[str, float]:
-    for name, value in sorted(metrics.items()):
-        if not math.isfinite(value):
-            raise RunError(
-                f"The update at step {step:,} gave {value} for {name}. Lower --learning-rate, or "
-                "try --normalize-observations and --normalize-rewards."
-            )
-    return metrics
+        played = None if rollout.updates else rollout
+        yield Update(steps, metrics | source.learned(counters.step), played)
 
 
 def request_of(agent: "Agent", options: AgentOptions, step: int, total_steps: int) -> Request:
@@ -68,5 +64,6 @@ def request_of(agent: "Agent", options: AgentOptions, step: int, total_steps: in
 
 def learn(agent: "Agent", rollout: Rollout) -> dict[str, float]:
     """The statistics of observations come first, so that no update sees raw units."""
-    agent.policy.encoder.observe(rollout.observations, rollout.mask)
+    if rollout.steps:
+        agent.policy.encoder.observe(rollout.observations, rollout.mask)
     return {name: float(value) for name, value in agent.learn(rollout).items()}

@@ -1,51 +1,71 @@
 """Learning from --logs: they fill replay once, and each step of the run is one update."""
 
-from collections.abc import Iterator
+import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tfrl.config.config import Config
 from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError
-from tfrl.datasets.episodes import Episode, as_rollout
+from tfrl.datasets.episodes import Episodes
 from tfrl.datasets.reading import read_logs
-from tfrl.runs.progress import Counters
-from tfrl.training.budget import Budget
+from tfrl.experience.rollout import Request, Rollout
 from tfrl.training.checks import check_run
-from tfrl.training.loop import Update, finite
+
+log = logging.getLogger(__name__)
+
+_FEWEST_TO_SHARE = 40
 
 
-def with_logs(config: Config, stored: EnvSpec | None) -> tuple[Config, EnvSpec, list[Episode]]:
-    """Read them, in the environment's spaces if there is one, and make room for them."""
-    spec = check_run(config, stored) if config.env_id else stored
-    spec, episodes = read_logs(Path(str(config.run.logs)), spec, config.run.column)
-    if not (count := sum(x.transitions for x in episodes)):
+def with_logs(config: Config, stored: EnvSpec | None) -> tuple[Config, EnvSpec, Episodes]:
+    """Read them, in the environment's spaces if there is one, and hold some out for `estimate`."""
+    spec, run = check_run(config, stored) if config.env_id else stored, config.run
+    spec, episodes = read_logs(Path(str(run.logs)), spec, run.column)
+    if not episodes.transitions:
         raise InputError(
-            f"No step of {config.run.logs} has a next one, or is terminated. If each decision "
-            "stands alone, set the column terminated to true."
+            f"No step of {run.logs} has a next one, or is terminated. If each decision stands "
+            "alone, set the column terminated to true."
         )
+    if run.holdout and run.holdout_key is None:
+        # Runs on one log hold out the same episodes, and other logs draw afresh.
+        key, share = int(episodes.fingerprints().sum() >> np.uint64(1)), run.holdout
+        run = run.model_copy(
+            update={"holdout_key": key, "holdout": share * (len(episodes) >= _FEWEST_TO_SHARE)}
+        )
+    if run.holdout and not (held := episodes.held_out(run.holdout_key or 0, run.holdout)).all():
+        log.info("%s episodes are held out, for `tfrl estimate`.", f"{held.sum():,}")
+        episodes = episodes.where(~held)
     # An episode's first observation takes room too.
-    size = max(getattr(config.options, "replay_size", 0), count + len(episodes) * spec.frame_stack)
+    count = episodes.transitions + len(episodes) * spec.frame_stack
+    size = max(getattr(config.options, "replay_size", 0), count)
     options = config.options.model_copy(update={"replay_size": size})
     seen: dict[str, Any] = {"action_mask": spec.leaf(MASK) is not None}
     seen |= {"frame_stack": spec.frame_stack} if spec.frame_stack > 1 else {}
     environment = config.environment.model_copy(update=seen)
-    return replace(config, options=options, environment=environment).for_spec(spec), spec, episodes
+    config = replace(config, run=run, options=options, environment=environment)
+    return config.for_spec(spec), spec, episodes
 
 
-def fill_replay(agent: Any, episodes: list[Episode]) -> None:
-    policy = agent.policy
-    rollout = as_rollout(episodes, policy.rows_of)
-    assert rollout is not None
-    policy.encoder.observe(rollout.observations, rollout.mask)
-    agent.replay.remember(rollout)
+class LogSource:
+    """The logs, unless replay holds them already; and from then on no new steps."""
 
+    def __init__(self, agent: Any, episodes: Episodes | None) -> None:
+        self._rollout = episodes.rollout(agent.policy.rows_of) if episodes else None
+        self._nothing = Rollout.of_nothing(updates=agent.replay.burst)
 
-def offline_updates(agent: Any, counters: Counters, budget: Budget) -> Iterator[Update]:
-    while not budget.is_spent:
-        agent.request(counters.step, budget.total_steps)
-        metrics = finite({k: float(x) for k, x in agent.learn_offline().items()}, counters.step)
-        counters.step += agent.replay.burst
-        yield Update(agent.replay.burst, metrics)
+    def collect(self, request: Request) -> Rollout:
+        rollout, self._rollout = self._rollout or self._nothing, None
+        return replace(rollout, updates=self._nothing.updates)
+
+    def learned(self, step: int) -> dict[str, float]:
+        return {}
+
+    def call(self, method: str, args: Any, keywords: Any) -> list[Any]:
+        raise InputError("This run has no environments, since it learns from logs.")
+
+    def close(self, finished: bool) -> None:
+        pass

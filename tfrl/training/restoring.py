@@ -146,8 +146,8 @@ def _start_from_export(learner: Learner, export: Path) -> None:
             variable.assign(values)
         # An option such as the activation shows in no weight's shape.
         seen = example_observations(saved.spec, 16, np.random.default_rng(0))
-        ours = own.policy.predict(seen)
-        theirs = in_reward_units(saved.predict(seen), 1 / saved.description.value_scale)
+        ours = own.policy.answer(seen, False, [])
+        theirs = in_reward_units(saved.answer(seen, False, []), 1 / saved.description.value_scale)
         is_same = all(k in ours and np.allclose(ours[k], x, 1e-2, 1e-3) for k, x in theirs.items())
     if not is_same:
         raise InputError(

@@ -12,9 +12,9 @@ from tfrl.config.network_files import with_files
 from tfrl.core.array_spec import SEAT
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import listed
-from tfrl.datasets.episodes import Episode
-from tfrl.datasets.reading import read_demonstrations
+from tfrl.datasets.reading import read_episodes
 from tfrl.envs.process_batch import ProcessDied
+from tfrl.experience.source import Source
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
 from tfrl.runs.progress import Counters, Progress
@@ -50,7 +50,7 @@ class Trainer:
         stack.enter_context(seeds.own_globals(config.seed))
         if existing:
             stack.callback(existing.lock().release)
-        stored, logged = restoring.stored_spec(config, existing), list[Episode]()
+        stored, logged = restoring.stored_spec(config, existing), None
         config = config.for_spec(stored)
         if config.run.logs and not existing:
             config, stored, logged = offline.with_logs(config, stored)
@@ -74,9 +74,9 @@ class Trainer:
         seeds.seed_globals(seeds.generator(config.seed, seeds.Purpose.GLOBALS, step))
         # A run can be interrupted after its last update and before its last evaluation.
         is_over = budget.is_spent and info.get("concluded", False)
-        episodes = []
+        episodes = None
         if config.run.demonstrations and step <= config.run.hold_steps + config.run.imitation_steps:
-            episodes = read_demonstrations(Path(config.run.demonstrations), spec, config.run.column)
+            _, episodes = read_episodes(Path(config.run.demonstrations), spec, config.run.column)
         collects = not (is_over or config.run.logs)
         shards = begin_shards(config, spec, step) if collects else ()
 
@@ -91,8 +91,6 @@ class Trainer:
         restoring.load_state(learner, config, spec, saved)
         if config.options.has_own_network and not existing:
             config = with_networks_of(learner, config)
-        if config.run.logs and not (is_over or (saved and "replay" in saved.parts)):
-            offline.fill_replay(learner.agent, logged or offline.with_logs(config, spec)[2])
         checks.warn_of_unseen_gpu(config, spec)
         checks.connect_parts(learner.agent, config, goals)
         if config.run.publish_to and not is_over:
@@ -105,7 +103,12 @@ class Trainer:
         imitation = [Imitation(run, episodes)] if episodes else []
         if imitation and not saved:
             history.imitation = imitation[0].pretrain()
-        self.finished, self.source = False, None
+        self.finished = False
+        self.source: Source | None = None
+        if config.run.logs and not is_over:
+            is_filled = len(learner.state()["replay"])
+            logged = None if is_filled else logged or offline.with_logs(config, spec)[2]
+            self.source = offline.LogSource(learner.agent, logged)
         if collects:
             self.source = source = open_source(config, spec, learner, run_id, step, shards)
             stack.callback(lambda: source.close(self.finished))
@@ -167,18 +170,14 @@ class Trainer:
     def advance(self) -> Iterator[Progress]:
         """Train until the run is done or interrupted."""
         run = self.run
-        if run.is_concluded:
+        if run.is_concluded or self.source is None:
             return
         agents = [each.agent for each in run.learner.everyone]
         if agents[0].policy.has_distribution:
             from tfrl.networks import distributions
 
             distributions.import_in_the_background()
-        loop = (
-            updates(agents, run.config.options, self.source, run.counters, run.budget)
-            if self.source
-            else offline.offline_updates(agents[0], run.counters, run.budget)
-        )
+        loop = updates(agents, run.config.options, self.source, run.counters, run.budget)
         while not self.interrupts.requested:
             for callback in self._callbacks:
                 callback.before_update()
@@ -241,8 +240,8 @@ def _announce(config: Config, spec: EnvSpec, path: Path, step: int, resumed: boo
         log.info("%s has %s.", config.env_id, sticky or "no sticky actions")
     if game := spec.game:
         log.info("One policy plays %s.", "; another plays ".join(map(listed, game.groups)))
-        if game.has_rivals:
-            log.info("It is %s.", " against ".join(map(listed, game.sides_of(game.seats))))
+        sides = " against ".join(map(listed, game.sides_of(game.seats)))
+        log.info("It is %s. --game can overrule that.", sides if game.has_rivals else "one team")
         if any(x.leaf(SEAT) for x in spec.groups):
             log.info("A shared policy is told its seat. --no-seat-input leaves that out.")
     log.info("Run directory: %s", path)

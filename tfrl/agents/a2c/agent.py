@@ -11,6 +11,7 @@ from tfrl.agents.imitation import ImitationLoss
 from tfrl.agents.on_policy import AdvantageEstimator, ChunkedUpdate, Samples, actor_critic
 from tfrl.agents.returns import standardized
 from tfrl.agents.schedules import Schedules, decaying
+from tfrl.agents.stakes import Stakes
 from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Metrics, Tensors, averaged, number
 from tfrl.core.env_spec import EnvSpec
@@ -24,7 +25,7 @@ class Agent:
     def __init__(
         self, spec: EnvSpec, options: Options, rng: np.random.Generator, compiler: Compiler
     ) -> None:
-        self.options, self._rng = options, rng
+        self.options, self._rng, self.stakes = options, rng, Stakes()
         self.policy = policy = self.make_policy(spec, options)
         self.imitation = ImitationLoss(policy, held=policy.actor_variables())
         self.actor_optimizer = Optimizer(options, policy.actor_variables(), self.imitation.gate)
@@ -56,12 +57,14 @@ class Agent:
     def learn(self, rollout: Rollout) -> Metrics:
         options, results = self.options, []
         samples, metrics = self.advantages(rollout)
+        rare = self.stakes.rare_scale(samples.advantages, options.batch_size or rollout.steps)
+        schedule = self.schedules.values | {"rare_scale": rare}
         if options.normalize_advantages and rollout.steps > 1:
-            samples = samples._replace(advantages=standardized(samples.advantages))
+            samples = samples._replace(advantages=standardized(samples.advantages, scale=rare))
         for batch in samples.split(self._rng, options.batch_size, options.window):
-            results.append(self.train_step(batch, self.schedules.values))
+            results.append(self.train_step(batch, schedule))
             for _ in range(options.critic_passes - 1):
-                self.train_critic(batch, self.schedules.values)
+                self.train_critic(batch, schedule)
         return metrics | averaged(results) | self.schedules.metrics
 
     def loss(self, batch: Samples, schedule: Tensors) -> tuple[tf.Tensor, Metrics]:

@@ -58,9 +58,6 @@ class Agent:
     def learn(self, rollout: Rollout) -> Metrics:
         return self.replay.learn(rollout, self._train) | self.schedules.metrics
 
-    def learn_offline(self) -> Metrics:
-        return self.replay.train(self._train) | self.schedules.metrics
-
     def train_step(self, batch: Transitions) -> Metrics:
         """Algorithm 1, with the policy extracted as it goes, as in the authors' code."""
         inputs = self.policy.encoder(batch.observations)

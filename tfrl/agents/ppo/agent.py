@@ -12,6 +12,7 @@ from tfrl.agents.on_policy import AdvantageEstimator, Samples, actor_critic
 from tfrl.agents.ppo.magnet import Magnet
 from tfrl.agents.ppo.options import Options
 from tfrl.agents.schedules import Schedules, annealing, decaying
+from tfrl.agents.stakes import Stakes
 from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Metrics, Tensors, number, repeat, take_rows
 from tfrl.core.env_spec import EnvSpec
@@ -39,7 +40,7 @@ class Agent:
             ),
             epsilon=annealing(options.epsilon_start, options.epsilon_end, options.epsilon_fraction),
         )
-        self.magnet = None
+        self.stakes, self.magnet = Stakes(), None
         if options.magnet_weight:
             self.magnet = Magnet(policy, self.make_policy(spec, options))
         self._value_weight = number(options.value_weight)
@@ -63,6 +64,8 @@ class Agent:
             self._rng, slots, options.batch_size, options.epochs, options.window
         )
         progress = {"progress": np.float32(rollout.steps / self._total_steps)}
+        progress["rare_scale"] = self.stakes.rare_scale(samples.advantages, options.batch_size)
+        metrics["policy/rare_stakes"] = float(progress["rare_scale"] > 0)
         metrics |= self._train(samples.padded(slots), rows, self.schedules.values | progress)
         return metrics | self.schedules.metrics
 
@@ -80,14 +83,17 @@ class Agent:
     def train_step(self, batch: Samples, schedule: Tensors) -> Metrics:
         with tf.GradientTape() as tape:
             loss, metrics = self.loss(batch, schedule)
-        return metrics | {"losses/gradient_norm": self.optimizer.minimize(tape, loss)}
+        norm = self.optimizer.minimize(tape, loss, clips=schedule["rare_scale"] == 0)
+        return metrics | {"losses/gradient_norm": norm}
 
     def loss(self, batch: Samples, schedule: Tensors) -> tuple[tf.Tensor, Metrics]:
         """Equation 9."""
-        advantages, clip = batch.advantages, schedule["clip_range"]
+        advantages, rare = batch.advantages, schedule["rare_scale"]
+        # A rare step of high stakes counts in full: it is neither clipped nor scaled by itself.
+        clip = tf.where((rare > 0) & (tf.abs(advantages) > 5 * rare), 1e3, schedule["clip_range"])
         if self.options.normalize_advantages and advantages.shape[0] > 1:
             centred = advantages - tf.reduce_mean(advantages)
-            advantages = centred / (tf.math.reduce_std(advantages) + 1e-8)
+            advantages = centred / tf.where(rare > 0, rare, tf.math.reduce_std(advantages) + 1e-8)
 
         parameters, values = self.policy(batch.observations)
         distribution = self.policy.distribution(parameters)

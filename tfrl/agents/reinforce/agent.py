@@ -11,6 +11,7 @@ from tfrl.agents.on_policy import ChunkedUpdate, Samples
 from tfrl.agents.reinforce.options import Options
 from tfrl.agents.rewards import RewardTransform
 from tfrl.agents.schedules import Schedules, decaying
+from tfrl.agents.stakes import Stakes
 from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Metrics, Tensors
 from tfrl.core.env_spec import EnvSpec
@@ -27,7 +28,7 @@ class Agent:
         self.policy = self.make_policy(spec, options)
         self.imitation = ImitationLoss(self.policy)
         self.optimizer = Optimizer(options, self.policy.trainable_variables)
-        self.rewards = RewardTransform(options)
+        self.rewards, self.stakes = RewardTransform(options), Stakes()
         entropy_weight = decaying(
             options.entropy_weight, options.entropy_schedule, options.entropy_end
         )
@@ -64,7 +65,8 @@ class Agent:
             return samples
         episodes = returns.episode_numbers(rollout.ended)[rollout.mask]
         groups = episodes if options.standardize == "episode" else None
-        return samples._replace(advantages=returns.standardized(samples.advantages, groups))
+        rare = self.stakes.rare_scale(samples.advantages, rollout.steps)
+        return samples._replace(advantages=returns.standardized(samples.advantages, groups, rare))
 
     def loss(self, batch: Samples, schedule: Tensors) -> tuple[tf.Tensor, Metrics]:
         distribution = self.policy.distribution(self.policy(batch.observations)[0])

@@ -185,8 +185,8 @@ class GameBatch:
         masked = [n for n in shown if turns[n].mask is not None]
         if masked and spec.choices and MASK not in leaves:
             raise LateMask(
-                f"{self._config.id} shows a mask, and its first turns had none. Train with "
-                "--action-mask, or show one from the start."
+                f"{self._config.id} shows a mask, and its first turns had none. Use "
+                "--action-mask, in training too, or show one from the start."
             )
         if MASK in leaves:
             if masked:

@@ -25,17 +25,14 @@ def sides_from(episodes: list[np.ndarray], is_zero_sum: bool) -> Sides:
     pairs = list(zip(episodes[::2], episodes[1::2], strict=False))
     by_steps = [_differences(*pair) for pair in pairs]
     by_returns = [(x.sum(axis=0) - y.sum(axis=0))[None] for x, y in pairs]
-    varies = np.concatenate([*by_steps, *by_returns]).any(axis=0)
-    rewards = np.concatenate(episodes)
+    rewards, returns = np.concatenate(episodes), np.array([x.sum(axis=0) for x in episodes])
+    # A cost of time is the same for all, and says nothing of what they want.
+    varies = np.concatenate([*by_steps, *by_returns]).any(axis=0) & (np.ptp(rewards, axis=0) > 0)
     _, kinds = np.unique(rewards, axis=1, return_inverse=True)
-    equal = (kinds[:, None] == kinds) & varies
-    returns = np.array([x.sum(axis=0) for x in episodes])
-    if is_zero_sum or np.ptp(returns.sum(axis=1)) < 1e-6 * np.ptp(returns, axis=0).max():
-        together, opposed = equal, ~equal
-    else:
-        steps, totals = _correlations(by_steps), _correlations(by_returns)
-        opposed = (steps < _OPPOSED_BY_STEPS) | (totals < _OPPOSED_BY_RETURNS)
-        together = equal | (steps > _TOGETHER) & ~opposed
+    steps, totals = _correlations(by_steps), _correlations(by_returns)
+    opposed = (steps < _OPPOSED_BY_STEPS) | (totals < _OPPOSED_BY_RETURNS)
+    together = (kinds[:, None] == kinds) & varies | (steps > _TOGETHER) & ~opposed
+    opposed |= is_zero_sum or np.ptp(returns.sum(axis=1)) < 1e-6 * np.ptp(returns, axis=0).max()
     sides = connected_components(together)[1]
     return Sides(sides, (opposed & (sides[:, None] != sides)).any(axis=1))
 

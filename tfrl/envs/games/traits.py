@@ -66,7 +66,7 @@ def random_moves(
                 legal = observations[MASK][:, start : start + count] if MASK in observations else 1
                 picks.append(((1 + rng.random((draws, count))) * legal).argmax(axis=1))
                 start += count
-            values = np.stack(picks, axis=1) + low
+            values = np.take(leaf.ids, picks).T if leaf.ids else np.stack(picks, axis=1) + low
         moves[leaf.name] = np.resize(values.astype(leaf.dtype), (rows, *leaf.shape))
     return moves
 

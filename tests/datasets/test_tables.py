@@ -1,0 +1,102 @@
+"""Logs as businesses keep them: no episodes, text, ids with gaps, and several files."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import serving
+
+import tfrl
+from tfrl.datasets.reading import read_logs
+
+SMALL = {"seed": 0, "xla": False, "media": False, "hidden": [32], "learning_rate": 0.01}
+COLUMN = {"observation": "Device,Hour", "action": "Offer", "reward": "Sold"}
+
+
+def write(path, header, rows, encoding="utf-8"):
+    Path(path).parent.mkdir(exist_ok=True)
+    with open(path, "w", newline="", encoding=encoding) as file:
+        csv.writer(file).writerows([header.split(), *rows])
+
+
+def offers(actions):
+    """The first offer sells at 0.9 on a phone, and the last on a desk. Any other sells at 0.1."""
+    rng = np.random.default_rng(0)
+    devices, choices = rng.integers(2, size=3000), rng.integers(3, size=3000)
+    sold = rng.random(3000) < np.where(choices == 2 * devices, 0.9, 0.1)
+    names = [["phone", "desk, big"][x] for x in devices]
+    names[5] = f" {names[5].upper()}"
+    rows = zip(names, rng.integers(2, size=3000), np.array(actions)[choices], sold, strict=True)
+    write("log.csv", "Device Hour Offer Sold", rows)
+
+
+@pytest.mark.parametrize(
+    "actions", [(0, 2, 3), (10432, 20871, 4006381333931), ("tea", "=1+1", "gin")]
+)
+def test_a_table_of_decisions_trains_estimates_and_serves_its_own_words(actions, cli):
+    offers(actions)
+    tfrl.train(logs="log.csv", column=COLUMN, steps=300, run_dir="run", **SMALL)
+    export, seen = tfrl.export("run", "shop", card=True), [["Phone", 1], ["desk, big", 0]]
+    for source in ("run", export, tfrl.export("run", "shop.onnx")):
+        assert tfrl.load(source).act(seen).tolist() == [actions[0], actions[2]]
+    assert {*tfrl.load(export).act(seen * 500, sample=True).tolist()} <= {*actions}
+    with pytest.raises(tfrl.InputError, match="knows desk, big, phone, not 'tablet'"):
+        tfrl.load(export).act([["tablet", 0]])
+    said = json.loads((export / "assets.extra/tfrl_description.json").read_text())["env_spec"]
+    assert said["observations"][0]["labels"] == {"0": ["desk, big", "phone"]}
+    assert (
+        "`Device` is a code from 0, for `desk, big`, `phone`" in Path("shop/README.md").read_text()
+    )
+
+    def rule(observation):
+        return actions[observation[0] == "phone"]
+
+    learned, ruled = tfrl.estimate(export, rule, logs="log.csv", column=COLUMN)["policies"]
+    assert learned["reliable"] and learned["low"] < 0.9 < learned["high"]
+    assert ruled["reliable"] and ruled["estimate"] == pytest.approx(0.1, abs=0.03)
+    with pytest.raises(tfrl.InputError, match="Give --column that order"):
+        tfrl.estimate(export, logs="log.csv", column=COLUMN | {"observation": "Hour,Device"})
+    if actions[0] == "tea":
+        with serving("shop", "out") as (_, address), tfrl.Client(address, "shop") as client:
+            player = tfrl.LoggingPlayer(client, "live.csv")
+            assert player.act(seen).tolist() == ["tea", "gin"]
+            player.outcome(1, True)
+            player.close()
+        assert read_logs(Path("live.csv"), client.spec)[1].actions["action"].tolist() == [2, 1]
+
+
+def test_a_stray_word_among_numbers_makes_no_categories():
+    write("log.csv", "observation action reward", [[1, 0, 1], ["n.a.", 1, 1], [2, 1, 1]])
+    with pytest.raises(
+        tfrl.InputError, match=r"row 3, column observation: 'n\.a\.' is not a number"
+    ):
+        read_logs(Path("log.csv"), None)
+
+
+def test_an_old_code_page_is_named():
+    write("log.csv", "Température action reward", [[1, 0, 1]], "cp1252")
+    with pytest.raises(tfrl.InputError, match="Save it as CSV UTF-8"):
+        read_logs(Path("log.csv"), None, ["observation=Température"])
+
+
+@pytest.mark.parametrize("columns", ["step done", "step other", "other done"])
+@pytest.mark.parametrize("spans", [True, False])
+def test_episodes_span_files_unless_each_file_names_them_afresh(columns, spans):
+    for part, name in enumerate(["logs/day-9.csv", "logs/day-10.csv"]):
+        first, last = (2 * part, 3) if spans else (0, 1)
+        rows = [[n, t, 0, 1, t, t == last] for n in range(3) for t in (first, first + 1)]
+        write(name, f"episode observation action reward {columns}", rows)
+    episodes = read_logs(Path("logs"), None)[1]
+    assert (
+        episodes.returns().tolist() == ([4] * 3 if spans else [2] * 6) and episodes.is_whole.all()
+    )
+    assert episodes.observations["observation"][:4, 0].tolist() == [0, 1, 2 * spans, 1 + 2 * spans]
+
+
+def test_files_that_share_names_and_say_no_more_are_refused():
+    for name in ("logs/a.csv", "logs/b.csv"):
+        write(name, "episode observation action reward", [[n // 3, 0, 0, 1] for n in range(9)])
+    with pytest.raises(tfrl.InputError, match="episode 0 comes again"):
+        read_logs(Path("logs"), None)
