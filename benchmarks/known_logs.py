@@ -82,7 +82,7 @@ class Drift:
 
     def truth(self, act):
         rng, total = np.random.default_rng(0), 0
-        seen = self.start(rng, 100_000)
+        seen = self.start(rng, 40_000)
         for _ in range(self.steps):
             seen, paid = self.step(rng, seen, act(seen))
             total += paid.mean()
@@ -94,7 +94,7 @@ FAMILIES = {
     "rare-reward": lambda rng: Sales(rng, int(rng.integers(500, 5000)), states=3, steps=1),
     "plentiful": lambda rng: Table(rng, 8000),
     "pure-noise": lambda rng: Noise(rng, 2000),
-    "continuous-state": lambda rng: Drift(rng, 8000),
+    "continuous-state": lambda rng: Drift(rng, 6000),
 }
 
 

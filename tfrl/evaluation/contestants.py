@@ -150,9 +150,7 @@ class Function(Contestant):
         shown = seen | {x.name: x.decoded(seen[x.name]) for x in spec.inputs}
         rows = ({name: x[n] for name, x in shown.items()} for n in range(len(seats)))
         actions = [self._one(spec, row, seat) for row, seat in zip(rows, seats, strict=True)]
-        moves = {
-            x.name: np.array([_checked(spec, x, y[x.name]) for y in actions]) for x in spec.actions
-        }
+        moves = {x.name: _checked(spec, x, [y[x.name] for y in actions]) for x in spec.actions}
         if any(seats) and MASK in seen and not (spec.action.shape or spec.action_parts):
             for seat, move, mask in zip(seats, moves["action"], seen[MASK], strict=True):
                 if not mask[int(move - spec.action.bounds()[0][0])]:
@@ -209,16 +207,20 @@ class Search(Contestant):
         return {"action": np.array([self._bot.step(self._games[n].state) for n, _ in places])}
 
 
-def _checked(spec: EnvSpec, leaf: ArraySpec, action: Any) -> np.ndarray:
+def _checked(spec: EnvSpec, leaf: ArraySpec, actions: list[Any]) -> np.ndarray:
     try:
-        value = leaf.checked_batch(np.reshape(action, (1, *leaf.shape)))[0]
+        batch = leaf.checked_batch([np.asarray(x).reshape(leaf.shape) for x in actions])
     except ValueError:
+        for action in actions if len(actions) > 1 else ():
+            _checked(spec, leaf, [action])  # To name the one that is wrong.
         raise InputError(
-            f"The function returned {action!r:.80}, which is no action of an environment with "
+            f"The function returned {actions[0]!r:.80}, which is no action of an environment with "
             f"{spec.summary()}. Return one action for one observation."
         ) from None
+    if leaf.kind != "box":
+        return batch
     low, high = (bound.reshape(leaf.shape) for bound in leaf.bounds())
-    return np.asarray(value.clip(low, high), leaf.dtype)  # As a trained policy's actions are.
+    return np.asarray(batch.clip(low, high), leaf.dtype)  # As a trained policy's actions are.
 
 
 def _called(function: Any, *args: Any, **keywords: Any) -> Any:
