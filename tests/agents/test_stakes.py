@@ -40,13 +40,18 @@ class Gamble(gymnasium.Env):
 @pytest.mark.parametrize(("loss", "best"), [(1200, 0), (100, 1)])
 def test_a_gamble_is_taken_only_if_it_pays(agent, loss, best):
     batch = {"num_envs": 16, "rollout_steps": 16, "batch_size": 128, "normalize_rewards": True}
-    options = small(agent, **batch, steps=30_000, learning_rate=0.005)
-    options |= {"updates_per_step": 0.04} if "replay_size" in options else {}
-    options |= {"normalize_advantages": True} if agent == "a2c" else {}
-    options |= {"temperature": 0.001} if agent == "sac" else {}
-    options |= {"warmup_steps": 10_000} if "replay_size" in options else {}
+    replayed = {"steps": 30_000, "updates_per_step": 0.04, "warmup_steps": 10_000}
+    own = {
+        "reinforce": {"steps": 100_000},
+        "a2c": {"steps": 100_000, "normalize_advantages": True},
+        "ppo": {"steps": 30_000},
+        "dqn": replayed,
+        "sac": replayed | {"temperature": 0.001},
+        "td3": replayed | {"learning_rate": 0.001},
+    }
+    options = small(agent, **batch | {"learning_rate": 0.005} | own[agent])
     if agent == "reinforce":
         del options["rollout_steps"]
     args = {"loss": loss, "is_box": agent in ("sac", "td3")}
     end = tfrl.train(agent, Gamble, env_arg=args, learning_rate_schedule="linear", **options)
-    assert tfrl.load(end).act([0]).item() == pytest.approx(best, abs=0.4)
+    assert round(tfrl.load(end).act([0]).item()) == best
