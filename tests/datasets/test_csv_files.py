@@ -158,6 +158,7 @@ TWO_EPISODES = ["0,0,"] * 3 + ["1,0,"] * 3
         (log_of("note", *TWO_EPISODES[:3]) * 2, "row 6, .*episode 0 comes again"),
         (log_of("note", "1,0,", "1.0,0,"), "row 3, .*1 and 1.0 one episode or two"),
         (log_of("time", "a,0,2026-01-02 10:00", "a,0,2026-01-01 11:00"), "newest rows first"),
+        (log_of("date", "a,0,3/9/2024", "a,0,2/9/2024"), "newest rows first"),
         (log_of("t", "a,0,0.2", "a,0,0.1"), "newest rows first"),
         ("1,a,0,\n" + log_of("note", "a,0,"), "row 1 is above the header"),
         (log_of("Reward (EUR),Reward (USD)", "a,0,1,1"), "Name one reward"),

@@ -50,10 +50,10 @@ def test_a_caller_logs_its_own_rewards_and_time_limits(trained):
 
 
 PROGRAM = """
-import multiprocessing, sys, tfrl
+import atexit, multiprocessing, sys, tfrl
 player = tfrl.LoggingPlayer(tfrl.load(sys.argv[1]), "log.csv")
 def play(reward):
-    for _ in range(20):
+    for _ in range(10 * reward):
         player.act([[0, 0, 0, 0]])
         player.outcome([reward], [True])
 play(1)
@@ -62,6 +62,7 @@ child.start()
 child.join()
 player.close()
 play(3)
+atexit.register(play, 4)
 """
 
 
@@ -69,7 +70,7 @@ play(3)
 def test_rows_reach_the_disk_with_no_close_after_a_close_and_from_a_fork(trained):
     policy = tfrl.export(trained("ppo").export, "policy.onnx")
     subprocess.run([sys.executable, "-c", PROGRAM, policy], check=True, timeout=60)
-    assert sorted(returns_read()) == [1] * 20 + [2] * 20 + [3] * 20
+    assert sorted(returns_read()) == [1] * 10 + [2] * 20 + [3] * 30 + [4] * 40
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,8 @@ def test_a_torn_or_missing_row_costs_its_own_episode(damage, caplog):
         lines[3] = {"missing": "", "torn": lines[3][:50] + "\n", "glued": lines[3][:50]}[damage]
         LOG.write_text("".join(lines))
     assert returns_read() == others
-    assert f"Left out {int(damage != 'killed')} episodes" in caplog.text
+    assert ("lack a row are left out: 1." in caplog.text) == (damage != "killed")
+    assert ("Torn rows of log.csv are left out: 1." in caplog.text) == (damage != "missing")
 
 
 def test_a_log_stays_within_its_size_and_its_episodes_span_its_parts():
@@ -135,3 +137,17 @@ def test_a_slow_disk_holds_up_no_server(trained, monkeypatch):
     assert sum(kept) == 5
     with pytest.raises(tfrl.RunError, match="15,000 rows are missing"):
         writer.close()
+
+
+def test_writers_that_share_a_log_lose_nothing_as_it_rotates():
+    words = [*TFRL, "eval", "random", "--env", "CartPole-v1", "--episodes", "150", "--games", "1"]
+    words += ["--log-to", LOG, "--log-megabytes", "1.5"]
+    log_episodes(1)
+    writers = [subprocess.Popen(words, stdout=subprocess.DEVNULL) for _ in range(3)]
+    assert [x.wait() for x in writers] == [0] * 3 and len(returns_read()) == 451
+
+
+def test_a_torn_header_costs_nothing_else():
+    log_episodes()
+    LOG.write_text("episode,st")
+    assert log_episodes() == returns_read()

@@ -86,7 +86,7 @@ def test_an_old_code_page_is_named():
 def test_episodes_span_files_unless_each_file_names_them_afresh(columns, spans):
     for part, name in enumerate(["logs/day-9.csv", "logs/day-10.csv"]):
         first, last = (2 * part, 3) if spans else (0, 1)
-        rows = [[n, t, 0, 1, t, t == last] for n in range(3) for t in (first, first + 1)]
+        rows = [[n, t, part, 1, t, t == last] for n in range(3) for t in (first, first + 1)]
         write(name, f"episode observation action reward {columns}", rows)
     episodes = read_logs(Path("logs"), None)[1]
     assert (
@@ -96,7 +96,43 @@ def test_episodes_span_files_unless_each_file_names_them_afresh(columns, spans):
 
 
 def test_files_that_share_names_and_say_no_more_are_refused():
-    for name in ("logs/a.csv", "logs/b.csv"):
-        write(name, "episode observation action reward", [[n // 3, 0, 0, 1] for n in range(9)])
+    for seen, name in enumerate(["logs/a.csv", "logs/b.csv"]):
+        write(name, "episode observation action reward", [[n // 3, seen, 0, 1] for n in range(9)])
     with pytest.raises(tfrl.InputError, match="episode 0 comes again"):
         read_logs(Path("logs"), None)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "said"),
+    [
+        (
+            [[0, 0, 0, 1, 0], [0, 0, 0, 1, 1]],
+            [[0, 0, 0, 1, 1], [0, 0, 0, 1, 2]],
+            "1 follows step 1",
+        ),
+        ([[0, 0, 0, 1, 0]], [[0, 0, 0, 1, 0]], "is a copy of"),
+        (
+            [[0, 0, "tea", 1, 0]],
+            [[1, 0, "gin", 1, 0], [2, 0, "", 2, 0]],
+            "row 3, column action is empty",
+        ),
+    ],
+)
+def test_overlapping_files_and_blank_actions_are_refused(first, second, said):
+    for name, rows in (("logs/a.csv", first), ("logs/b.csv", second)):
+        write(name, "episode observation action reward step", rows)
+    with pytest.raises(tfrl.InputError, match=said):
+        read_logs(Path("logs"), None)
+
+
+def test_words_that_recur_among_numbers_are_categories():
+    write(
+        "log.csv",
+        "observation action reward",
+        [["yes", 101, 1], ["maybe", "A7", 1], ["no", 102, 1]] * 2,
+    )
+    spec = read_logs(Path("log.csv"), None)[0]
+    assert (spec.inputs[0].labels["0"], spec.action.labels["0"]) == (
+        ["maybe", "no", "yes"],
+        ["101", "102", "A7"],
+    )

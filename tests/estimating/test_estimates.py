@@ -110,6 +110,8 @@ def test_a_policy_is_judged_only_on_episodes_that_it_has_not_learned_from():
     assert tfrl.estimate(export, logs="log.csv", unseen=True)["policies"][0]["low"] > 0
     write(rows[::-1], "observation action reward")  # The same episodes, in another order.
     assert tfrl.estimate(export, logs="log.csv")["policies"][0] == pytest.approx(honest)
+    write(rows * [1, 1, 100], "observation action reward")
+    assert "with other rewards" in tfrl.estimate(export, logs="log.csv")["policies"][0]["reason"]
     write(rows[:3000], "observation action reward")
     follower = tfrl.train(**settings | {"steps": 50, "init_from": export})
     assert tfrl.load(follower).description.network == tfrl.load(export).description.network
@@ -212,3 +214,25 @@ def test_a_policy_for_other_spaces_is_refused(trained, cli):
     table_log([0.5] * 3, 20)
     done = cli("estimate", trained("ppo").export, "--logs", "log.csv")
     assert done.status == 2 and "is for other spaces than the logs" in done.err
+
+
+def test_episodes_that_were_still_open_bias_nothing():
+    """Each step pays 1 and ends the episode one time in ten, so the truth is 10."""
+    rng, rows = np.random.default_rng(0), []
+    for episode, (life, seen) in enumerate(
+        zip(rng.geometric(0.1, 3000), rng.integers(1, 31, 3000), strict=True)
+    ):
+        rows += [[episode, 0, 0, 1, t + 1 == life, 1] for t in range(min(life, seen))]
+    write(rows, "episode observation action reward terminated probability")
+    (row,) = tfrl.estimate(lambda seen: 0, logs="log.csv")["policies"]
+    assert row["reliable"] and 9.3 < row["low"] < 10 < row["high"] < 10.7
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_probabilities_whose_errors_cancel_over_the_states_are_noticed(noise):
+    rng = np.random.default_rng(0)
+    states = rng.integers(2, size=2000)
+    actions = 1 * (rng.random(2000) < (treated := 0.4 + 0.2 * states))
+    seen = states + noise * rng.random(2000)
+    write(zip(seen, actions, states, treated, strict=True), "observation action reward propensity")
+    assert "do not match" in tfrl.estimate(lambda x: 0, logs="log.csv")["policies"][0]["reason"]

@@ -62,11 +62,10 @@ def read_csv(
     # Gym's `done` is also set at the time limit.
     is_cut = truncated[lasts] | (lengths == spec.time_limit)
     has_ended = terminated[lasts] | done[lasts] & ~is_cut
-    is_whole = (has_ended | is_cut | (not ends.any() and not (is_own and flags))) & begins
+    has_end = has_ended | is_cut | (not ends.any() and not (is_own and flags))
     seen, actions = ({name: x[rows] for name, x in each.items()} for each in (seen, actions))
-    return spec, Episodes(
-        seen, actions, rewards[rows], log_probs[rows], lengths, has_ended, is_whole, has_last, last
-    )
+    facts = lengths, has_ended, begins, has_end, has_last
+    return spec, Episodes(seen, actions, rewards[rows], log_probs[rows], *facts, last)
 
 
 def _one_by_one(table: CsvLog, do_all_end: bool) -> Order:

@@ -13,12 +13,12 @@ import pyarrow.compute as pc
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError, listed
 from tfrl.datasets.csv_columns import OPTIONAL, Renaming, positions
-from tfrl.datasets.csv_table import NOT_UTF_8, Table, matches
+from tfrl.datasets.csv_table import BLANK, NOT_UTF_8, Table, matches
 
 log = logging.getLogger(__name__)
 
 MAX_CODES = 2048
-_CLOCKS = ("timestamp", "datetime", "time", "date", "t")
+_CLOCKS = ("timestamp", "datetime", "time", "date", "t", "created_at", "created", "event_time")
 _AMOUNT = r"^\pS?\s*[-+]?\d[\d.,]*\s*(\pS|%|\pL{1,3})?$"
 
 
@@ -37,7 +37,7 @@ class CsvLog:
                 self._places.append(places | {"clock": clocks} if clocks else places)
         if not self.tables:
             raise InputError(f"{files[-1]} has no rows under its header.")
-        roles = ("episode", "step", "observation", "action", "action_mask")
+        roles = ("episode", "step", "reward", "observation", "action", "action_mask")
         if len({tuple(len(x.get(what, ())) for what in roles) for x in self._places}) > 1:
             raise InputError(
                 "The logs' files differ in their columns. Name one, or make them alike."
@@ -69,16 +69,25 @@ class CsvLog:
         """The distinct texts of a column that holds categories, and else none."""
         cells = self.text(what, element)
         is_number = np.concatenate([x.is_number(at[what][element]) for x, at in self._with(what)])
-        is_too_long = matches(cells, r"^\d{16,}$").all() and what == "action"  # For a float.
-        if (is_number.mean() >= 0.5 or matches(cells, "^$").all()) and not is_too_long:
+        is_blank, is_action = matches(cells, BLANK), what == "action"
+        is_too_long = is_action and matches(cells, r"^\d{16,}$").all()  # For a float.
+        # A stray word among numbers is a mistake, which is explained as they are read.
+        words = np.count_nonzero(~(is_number | is_blank))
+        if words < min(len(cells) / 2, max(2, len(cells) / 20)) and not is_too_long:
             return []
         labels = sorted({x.lower(): x for x in pc.unique(cells).to_pylist()[::-1]}.values())
-        if len(labels) > 20 and matches(cells, _AMOUNT).all() and not is_too_long:
-            return []  # They are numbers with a unit, which is explained as they are read.
+        if len(labels) > 20 and (matches(cells, _AMOUNT) | is_blank).all() and not is_action:
+            return []  # So are numbers with a unit.
+        if is_action and "" in labels:
+            place = self.place(matches(cells, "^$").argmax(), what)
+            raise InputError(f"{place} is empty. Fill it in, or delete the row if it is a total.")
         heading = self.headings(what)[element]
-        if len(labels) > MAX_CODES or any("\\x" in x for x in labels):
-            remedy = NOT_UTF_8 if len(labels) <= MAX_CODES else " Leave it out, or group them."
-            raise InputError(f"The column {heading} has {len(labels):,} different texts.{remedy}")
+        if any("\\x" in x for x in labels):
+            raise InputError(f"The text of the column {heading} cannot be read.{NOT_UTF_8}")
+        if len(labels) > MAX_CODES:
+            raise InputError(
+                f"{heading} has {len(labels):,} different texts. Group them, or leave it out."
+            )
         log.info("Took %s for %d categories: %s.", heading, len(labels), listed(labels))
         return labels
 
@@ -115,5 +124,7 @@ def _account_for(table: Table, places: dict[str, list[int]], is_first: bool) -> 
     likely = [x for x in others if re.search(r"prob(?!lem)|propens", x, re.I)]
     if likely and is_first and not places.keys() & {"probability", "log_prob"}:
         log.warning("If %s is the action's probability, add --column probability=NAME.", likely[0])
+    if table.torn:
+        log.warning("Torn rows of %s are left out: %d.", table.path, len(table.torn))
     if rows := sorted(table.passed_over):
         log.info("Passed over these rows of titles, comments or headers: %s.", listed(rows))

@@ -1,6 +1,7 @@
 """Which rows of a CSV log are one episode, and in what order. What is unclear is refused."""
 
 import logging
+import re
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -31,8 +32,9 @@ def order_of(table: CsvLog, ends: np.ndarray, is_own: bool) -> Order:
     steps = table.numbers("step") if table.has("step") else np.arange(len(ends), dtype=float)
     rows = np.lexsort((steps, episodes))
     follows, other_file = np.diff(episodes[rows]) == 0, np.diff(table.files[rows]) != 0
-    repeats = (follows & other_file & (np.diff(steps[rows]) == 0)).any()
-    if len(table.tables) > 1 and (repeats or np.bincount(episodes, ends).max() > 1):
+    is_first = np.append(True, ~follows)[:-1]
+    repeats = (is_first & follows & other_file & (np.diff(steps[rows]) == 0)).any()
+    if len(table.tables) > 1 and (repeats or _end_twice(table, episodes, ends)):
         # Each file names its episodes afresh.
         episodes = np.unique(table.files * len(ends) + episodes, return_inverse=True)[1]
         rows = np.lexsort((steps, episodes))
@@ -55,18 +57,18 @@ def order_of(table: CsvLog, ends: np.ndarray, is_own: bool) -> Order:
             f"{table.place(row)}: episode {_name(table, row)} ends, and goes on afterwards. "
             f"{_OWN_NAMES}, and put its rows in order."
         )
-    if (count := sum(len(x.torn) for x in table.tables)) or is_broken.any():
-        log.warning(
-            "Left out %s episodes that lack a row. %d rows were torn.",
-            f"{is_broken.sum():,}",
-            count,
-        )
+    if is_broken.any():
+        log.warning("Episodes that lack a row are left out: %s.", f"{is_broken.sum():,}")
     usual = 0 if is_own else firsts.min()
     is_counted = is_own or (
         table.has("step") and usual in (0, 1) and (firsts == usual).mean() > 0.5
     )
     begins = (firsts <= usual) | (not is_counted)
     return Order(rows[~is_broken[episodes[rows]]], lengths[~is_broken], begins[~is_broken])
+
+
+def _end_twice(table: CsvLog, episodes: np.ndarray, ends: np.ndarray) -> bool:
+    return not table.has("step") and bool(np.bincount(episodes, ends).max() > 1)
 
 
 def _numbered(table: CsvLog) -> np.ndarray:
@@ -114,9 +116,15 @@ def _require_oldest_first(table: CsvLog, rows: np.ndarray, follows: np.ndarray) 
     if not follows.any() or not table.has("clock") or len(cells := table.text("clock")) < len(rows):
         return
     encoded = cells.combine_chunks().dictionary_encode()
-    times = np.array([*map(_moment, encoded.dictionary.to_pylist())])[encoded.indices.to_numpy()]
-    gaps = np.diff(times[rows])[follows]
-    is_date = np.nanmin(times, initial=np.inf) > 1e8
+    texts, places = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()[rows]
+    # Of a date such as 03/09/2024, the reading that makes most sense.
+    readings = [
+        np.array([_moment(x, order) for x in texts]) for order in (r"\3-\2-\1", r"\3-\1-\2")
+    ]
+    times = min(
+        readings, key=lambda x: (np.isnan(x).sum(), (np.diff(x[places])[follows] < 0).sum())
+    )
+    gaps, is_date = np.diff(times[places])[follows], np.nanmin(times, initial=np.inf) > 1e8
     if (earlier := np.count_nonzero(gaps < 0)) > (0 if is_date else np.count_nonzero(gaps > 0) / 3):
         how = "rows out of order" if np.count_nonzero(gaps > 0) else "newest rows first"
         raise InputError(
@@ -142,9 +150,12 @@ def _name(table: CsvLog, row: int) -> str:
     return str(table.text("episode")[row])
 
 
-def _moment(cell: str) -> float:
+def _moment(cell: str, order: str) -> float:
     with suppress(ValueError):
         return float(cell.replace(",", "."))
     with suppress(ValueError, OSError):
-        return datetime.fromisoformat(cell).timestamp()
+        padded = re.sub(r"\b\d\b", r"0\g<0>", cell)
+        return datetime.fromisoformat(
+            re.sub(r"^(\d\d)[./-](\d\d)[./-](\d{4})", order, padded)
+        ).timestamp()
     return np.nan

@@ -28,7 +28,7 @@ _SEPARATORS = "\t;|,"  # The comma is last, since it also occurs inside names.
 _MAX_TITLE_LINES = 50
 _NUMBER = "^[-+\N{MINUS SIGN}]?" + r"((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)$"
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
-_BLANK = r"^(|na|n/a|#n/a|null|none)$"
+BLANK = r"^(|na|n/a|#n/a|null|none)$"
 _PLAIN_NUMBERS = "Save the numbers without separators of thousands"
 
 
@@ -69,9 +69,10 @@ class Table:
         """The cells of rows that a writer did not finish."""
         self.rows, columns = self._parsed(width)
         is_blank = reduce(np.logical_and, (matches(x, "^$") for x in columns))
-        is_header = pc.equal(
-            pc.utf8_lower(columns[action]), self.headings[action].lower()
-        ).to_numpy()
+        repeats = (
+            pc.equal(pc.utf8_lower(columns[x]), self.headings[x].lower()) for x in (used[0], action)
+        )
+        is_header = pc.and_(*repeats).to_numpy()
         is_note = is_header | matches(columns[0], "^#") & matches(columns[action], "^$")
         self.passed_over += self.rows[is_note].tolist()
         self.restarts = self.rows[is_header]
@@ -89,7 +90,7 @@ class Table:
     def numbers(self, at: int, blank: float | None = None) -> np.ndarray:
         """With a `blank`, that stands for an empty cell."""
         cells = self.cells[at]
-        is_blank = matches(cells, _BLANK) & (blank is not None)
+        is_blank = matches(cells, BLANK) & (blank is not None)
         for row in np.flatnonzero(~(self.is_number(at) | is_blank))[:1]:
             cell = cells[row].as_py()
             advice = f" {_PLAIN_NUMBERS} or units." if re.search(r"\d", cell) else ""

@@ -58,6 +58,7 @@ class EpisodeLog:
     ) -> None:
         if self._process != os.getpid():  # So that a forked child has names of its own.
             self._process, self._prefix, self._begun = os.getpid(), f"e{uuid.uuid4().hex[:8]}-", 0
+            self._rename(np.ones(len(self._episodes), bool))
         if len(self._episodes) != len(rewards):
             self._episodes, self._steps = np.zeros((2, len(rewards)), np.int64)
             self._rename(np.ones(len(rewards), bool))

@@ -32,8 +32,9 @@ class Episodes:
     """[N], of each action under the policy that took it. Both are NaN where they are not known."""
     lengths: np.ndarray
     terminated: np.ndarray
-    is_whole: np.ndarray
-    """[E]: false if the log lacks its start or its end."""
+    has_start: np.ndarray
+    has_end: np.ndarray
+    """[E]: whether the log has its first step, and its last."""
     has_last: np.ndarray
     last_observations: Observations
     """[E, ...]: what followed the last step, where it `has_last`."""
@@ -44,6 +45,10 @@ class Episodes:
     @cached_property
     def starts(self) -> np.ndarray:
         return np.asarray(self.lengths.cumsum() - self.lengths)
+
+    @property
+    def is_whole(self) -> np.ndarray:
+        return np.asarray(self.has_start & self.has_end)
 
     @property
     def times(self) -> np.ndarray:
@@ -58,7 +63,7 @@ class Episodes:
         return np.add.reduceat(self.rewards * gamma**self.times, self.starts)
 
     def where(self, kept: np.ndarray) -> "Episodes":
-        rows = [kept.repeat(self.lengths)] * 4 + [kept] * 5
+        rows = [kept.repeat(self.lengths)] * 4 + [kept] * 6
         columns = zip(vars(self).values(), rows, strict=False)
         return Episodes(*(_each(lambda x, at=at: x[at], values) for values, at in columns))
 
@@ -72,10 +77,19 @@ class Episodes:
         copies[order] = np.arange(len(marks)) - marks[order].searchsorted(marks[order])
         return np.asarray(_mixed(_mixed(marks ^ np.uint64(key)) + copies) < share * 2**64)
 
-    def fingerprints(self) -> np.ndarray:
+    def key(self) -> int:
+        """For `held_out`. Its upper half follows from the decisions, and the rest from all."""
+        decisions, whole = (int(self.fingerprints(x).sum()) % 2**31 for x in (False, True))
+        return decisions << 31 | whole
+
+    def fingerprints(self, with_rewards: bool = True) -> np.ndarray:
         seen = [x for name, x in sorted(self.observations.items()) if name != MASK]
         marks = _mixed(self.times.astype(np.uint64))
-        for values in (*seen, *(x for _, x in sorted(self.actions.items())), self.rewards):
+        for values in (
+            *seen,
+            *(x for _, x in sorted(self.actions.items())),
+            self.rewards * with_rewards,
+        ):
             columns = values.reshape(len(values), -1).T
             for column in columns[:: 1 + len(columns) // _NUMBERS_HASHED]:
                 marks = _mixed(marks + (column.astype(np.float32) + 0).view(np.uint32))

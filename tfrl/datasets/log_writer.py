@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from tfrl.core.array_spec import MASK, SEAT, ArraySpec
@@ -96,7 +97,9 @@ class LogWriter:
             self._waiting.append(columns)
             self._cells += sum(x.size for x in columns.values())
             is_first = len(self._waiting) == 1
-        if is_first:
+        if not threading.main_thread().is_alive():  # Python is exiting, and waits for no thread.
+            self.flush()
+        elif is_first:
             (timer := threading.Timer(_SECONDS_BETWEEN_WRITES, self.flush)).daemon = False
             timer.start()
         return True
@@ -150,13 +153,14 @@ class LogWriter:
         count = max(1, int(self._most_bytes / _PARTS / len(rows[0])))
         for start in range(0, len(rows), count):
             try:
-                self._append(header, b"".join(rows[start : start + count]))
+                with filelock.FileLock(self.path.with_name(f".{self.path.name}.lock")):
+                    self._append(header, b"".join(rows[start : start + count]))
             except OSError as error:
                 self._cause = str(error.strerror)
                 self.dropped += len(rows[start : start + count])
 
     def _append(self, header: bytes, rows: bytes) -> None:
-        """In one call, so that writers do not mix. Nothing that is in the file is ever changed."""
+        """Nothing that is in the file is ever changed."""
         with self.path.open("a+b", buffering=0) as file:
             size, is_ours = file.tell(), (file.seek(0), file.read(len(header)))[1] == header
             if not size or (is_ours and size < self._most_bytes / _PARTS):

@@ -239,7 +239,9 @@ def _split(stored: dict[str, Any], spec: EnvSpec, origin: str) -> Episodes:
     )
     seen, last = ({name: x[at] for name, x in observations.items()} for at in (slice(-1), ends))
     unknown, lengths = np.full(length, np.nan), np.diff(ends, prepend=0)
-    return Episodes(seen, actions, rewards, unknown, lengths, terminated, always, always, last)
+    return Episodes(
+        seen, actions, rewards, unknown, lengths, terminated, always, always, always, last
+    )
 
 
 def _space(leaves: list[ArraySpec]) -> Any:

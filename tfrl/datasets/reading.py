@@ -1,9 +1,11 @@
 """Logs and demonstrations, from either kind of file."""
 
+import filecmp
 import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +54,11 @@ def read_episodes(
         spec = spec or next(iter(recorded), None)
         for theirs in recorded:
             require_same_spaces(path, spec or theirs, theirs)
+        for first, second in combinations(files, 2) if not recorded else ():
+            if first.stat().st_size and filecmp.cmp(first, second, shallow=False):
+                raise InputError(f"{second} is a copy of {first}. Delete one.")
+        # A writer may have been stopped before it had finished a header.
+        files = [x for x in files if _has_a_line(x)] or files
         spec, episodes = read_csv(files, spec, columns, is_own=bool(recorded))
     else:
         raise InputError(f"{path} is neither a CSV file nor the folder of a Minari data set.")
@@ -87,6 +94,11 @@ def require_same_spaces(path: Path, spec: EnvSpec, recorded: EnvSpec) -> None:
             f"{path} is a log of other spaces: it has {theirs.summary()}, and this needs "
             f"{ours.summary()}. Use a log of the same environment."
         )
+
+
+def _has_a_line(file: Path) -> bool:
+    with file.open("rb") as content:
+        return not re.fullmatch(rb"[\w,]*", content.readline())
 
 
 def _csv_files_in(folder: Path) -> list[Path]:

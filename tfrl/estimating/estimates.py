@@ -23,6 +23,7 @@ from tfrl.options.commands import EstimateOptions
 
 log = logging.getLogger(__name__)
 
+_MAX_OPEN_SHARE = 0.02
 _MIN_EPISODES, _REPEATED_CALLS, _CHUNK_BYTES = 10, 2000, 2**20
 
 
@@ -44,7 +45,12 @@ def estimate_all(
             episodes.where(episodes.held_out(holdout_key, share)) if 0 < share < 1 else episodes
         )
         logs = Logged(spec, unseen if len(unseen) else episodes, options.gamma)
-        if share and len(unseen):
+        if 0 < share < 1 and 0 < episodes.key() ^ holdout_key < 2**31:
+            found = logs.cannot_tell(
+                "It learned from these decisions with other rewards, so those that were held out "
+                "cannot be found. Train on this log."
+            )
+        elif share and len(unseen):
             found = _estimate(logs, policy, options.max_episode_steps)
         else:
             found = logs.cannot_tell(
@@ -95,7 +101,13 @@ def _estimate(logs: Logged, policy: Contestant, limit: int | None) -> Estimate:
         return logs.cannot_tell(doubt)
     # Weights need no Markov state, so they come first. They cannot see past a logged episode.
     is_too_short = limit and (logs.episodes.lengths < limit)[~logs.episodes.terminated].any()
-    found = None if is_too_short else importance_estimate(logs, agrees)
+    # Nor can they use an episode that was still open, and those are the long ones.
+    is_open = logs.episodes.has_start & ~logs.episodes.has_end
+    found = (
+        None
+        if is_too_short or is_open.mean() > _MAX_OPEN_SHARE
+        else importance_estimate(logs, agrees)
+    )
     found = found or fitted_q_estimate(logs, agrees, weights, limit)
     if (
         not found.reason

@@ -20,14 +20,24 @@ def fitted_q_estimate(
 ) -> Estimate:
     """`agrees` marks the steps that took the policy's action."""
     horizons, terminal, is_limited = _horizons(logs, limit)
+    if limit and 1 < horizons.max() < limit:
+        return logs.cannot_tell(
+            f"Its episodes end after {horizons.max():,} steps. If they were only cut, say so in a "
+            "column truncated; if not, leave out --max-episode-steps."
+        )
     if horizons.max() * len(next(iter(logs.states.values()))) > _MAX_VALUES:
         return logs.cannot_tell(_uncovered("Almost no logged state comes twice"))
     rows = agrees & (weights > 0)
     last = _Model(logs, rows, weights, terminal | ~logs.has_next)
-    # Only a last step can do without its next state.
-    earlier = _Model(logs, rows & (terminal | logs.has_next), weights, terminal)
+    # Only a last step can do without its next state. Those that went on stand in for it.
+    went_on, is_known = rows & ~terminal, terminal | logs.has_next
+    every, known = (
+        np.bincount(logs.before, weights * x)[logs.before] for x in (went_on, went_on & is_known)
+    )
+    standing_in = weights * np.where(went_on, every / known.clip(1e-300), 1)
+    earlier = _Model(logs, rows & is_known & ((known > 0) | (every == 0)), standing_in, terminal)
     models = [last, *[earlier] * (horizons.max() - 1)]
-    starts = logs.before[logs.episodes.starts[logs.whole]]
+    starts = logs.before[logs.episodes.starts[logs.episodes.has_start]]
 
     # Each state's value, and what it is if all that the logs lack is as bad or as good as any.
     values, bounds, at_starts = (
@@ -64,7 +74,7 @@ def fitted_q_estimate(
     )
     steps = np.concatenate([last.rows, earlier.rows])
     by_episode = np.bincount(logs.episode[steps], effects, len(logs.episodes))
-    by_episode[logs.whole] += (at_starts[:, 0] - value) / len(starts)
+    by_episode[logs.episodes.has_start] += (at_starts[:, 0] - value) / len(starts)
     pooled = np.concatenate([surprises, _reward_surprises(logs, ~agrees)])
     loads, counts = np.bincount(steps, loads), np.bincount(steps, counts * (loads > 0)).clip(1)
     spread = reach(np.square(by_episode).sum(), loads, counts, pooled) + 1e-4 * abs(value)
@@ -153,20 +163,16 @@ def _uncovered(what: str) -> str:
 
 def _horizons(logs: Logged, wanted: int | None) -> tuple[np.ndarray, np.ndarray, bool]:
     """How long each episode can last, which steps are terminal, and whether a limit is known."""
-    lengths, ended = logs.episodes.lengths[logs.whole], logs.episodes.terminated[logs.whole]
-    longest, limit = int(lengths.max()), logs.spec.time_limit
+    episodes, limit = logs.episodes, logs.spec.time_limit
+    lengths, ended = episodes.lengths[episodes.has_start], episodes.terminated[episodes.has_start]
+    is_cut = episodes.has_end[episodes.has_start] & ~ended
+    longest, terminal = int(lengths.max()), logs.terminated
     at_longest = lengths == longest
     # A log may call the time limit a termination, but with time left the episode would go on.
     if ended[at_longest].all() and at_longest.sum() >= max(3, 0.1 * len(lengths)):
-        terminal = logs.terminated & (logs.episodes.times + 1 != longest)
-        return np.where(ended, longest, longest if wanted else lengths), terminal, True
-    if wanted:
-        return np.full(len(lengths), wanted), logs.terminated, True
-    if not ended[at_longest].all():
-        return np.where(ended, longest, lengths), logs.terminated, True
-    is_limited = bool(limit and longest <= limit <= max(20 * longest, 1000))
-    return (
-        np.where(ended, (is_limited and limit) or 3 * longest, lengths),
-        logs.terminated,
-        is_limited,
-    )
+        limit, terminal = longest, terminal & (episodes.times + 1 != longest)
+    elif wanted or is_cut[at_longest].any():
+        limit = wanted or longest
+    elif not (limit and longest <= limit <= max(20 * longest, 1000)):
+        limit = None
+    return np.where(is_cut & (not wanted), lengths, limit or 3 * longest), terminal, bool(limit)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from tfrl.datasets.log_writer import joined
 from tfrl.estimating.logged import Estimate, Logged, distinct, reach
 
-_MIN_EFFECTIVE_EPISODES = 50
+_MIN_EFFECTIVE_EPISODES, _MAX_SPLITS = 50, 16
 _MAX_UNLOGGED_SHARE, _MAX_UNKNOWN_SHARE = 0.2, 0.02
 _WRONG = (
     "The logged probabilities do not match how often the actions were taken. Each must be that of "
@@ -45,10 +46,17 @@ def step_weights(logs: Logged) -> tuple[np.ndarray, str | None]:
     if logs.spec.action.kind != "discrete" or not is_known.any():
         return ones, None
     weights, actions = np.where(is_known, 1 / chances, 0), distinct(logs.actions)[1]
-    # Each action's weights average 1 over all steps, or less if it could not always be taken.
-    sums, errors = np.bincount(actions, weights), np.sqrt(np.bincount(actions, weights**2))
-    if (sums - 4 * errors > 1.02 * is_known.sum()).any():
-        return ones, _WRONG
+    # Each action's weights average 1 over any states, or less if it could not always be taken.
+    numbers = joined(logs.spec.inputs, logs.states).T[:_MAX_SPLITS]
+    halves = [(x > np.median(x))[logs.before] for x in numbers]
+    for groups in (0 * logs.before, logs.before, *halves):
+        firsts, cells = distinct(np.column_stack([groups, actions]))
+        sums, variances = (np.bincount(cells, x) for x in (weights, weights * (weights - 1)))
+        if (
+            sums - 4 * np.sqrt(variances.clip(0))
+            > 1.02 * np.bincount(groups)[1 * groups[firsts]] + 1
+        ).any():
+            return ones, _WRONG
     if 1 - is_known.mean() <= _MAX_UNKNOWN_SHARE:
         return weights, None
     cells = distinct(np.column_stack([logs.before, actions]))[1][is_known]

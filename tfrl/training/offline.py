@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tfrl.config.config import Config
 from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import EnvSpec
@@ -32,7 +30,7 @@ def with_logs(config: Config, stored: EnvSpec | None) -> tuple[Config, EnvSpec, 
         )
     if run.holdout and run.holdout_key is None:
         # Runs on one log hold out the same episodes, and other logs draw afresh.
-        key, share = int(episodes.fingerprints().sum() >> np.uint64(1)), run.holdout
+        key, share = episodes.key(), run.holdout
         run = run.model_copy(
             update={"holdout_key": key, "holdout": share * (len(episodes) >= _FEWEST_TO_SHARE)}
         )
