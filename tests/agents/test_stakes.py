@@ -19,6 +19,12 @@ def test_the_scale_is_that_of_all_batches_only_while_stakes_are_rare():
     assert Stakes().rare_scale(np.random.default_rng(0).exponential(size=5000), 256) == 0
 
 
+def test_advantages_that_shrink_as_a_policy_learns_are_not_rare_stakes():
+    stakes, rng = Stakes(), np.random.default_rng(0)
+    sizes = [1000] + [1] * 150
+    assert not any(stakes.rare_scale(rng.normal(0, size, 1024), 256) for size in sizes)
+
+
 class Gamble(gymnasium.Env):
     """The higher action pays 1, but one time in 400 it costs `loss`."""
 
