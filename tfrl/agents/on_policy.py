@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfrl.agents.on_policy_options import ActorCriticOptions, OnPolicyOptions
-from tfrl.agents.returns import explained_variance, generalized_advantages
+from tfrl.agents.returns import against_group, explained_variance, generalized_advantages
 from tfrl.agents.rewards import RewardTransform
 from tfrl.compiling.compiler import Compiler
 from tfrl.compiling.loops import Metrics, Tensors
@@ -92,7 +92,7 @@ class AdvantageEstimator:
         self, policy: ActorCritic, options: OnPolicyOptions, trace: float, compiler: Compiler
     ) -> None:
         self.rewards = RewardTransform(options)
-        self._gamma, self._trace = options.gamma, trace
+        self._gamma, self._trace, self._group_size = options.gamma, trace, options.group_size
         self._chunk = max(1, _VALUE_CHUNK_BYTES // policy.spec.observation_bytes)
 
         @compiler.forward
@@ -117,6 +117,7 @@ class AdvantageEstimator:
             rewards, values, next_values, terminal, rollout.ended, self._gamma, self._trace
         )
         returns, real = advantages + values, rollout.mask
+        advantages = against_group(advantages, real, self._group_size)
         return Samples.of(rollout, advantages, returns, log_probs[:-1]), {
             "value/mean": values[real].mean(),
             "value/explained_variance": explained_variance(values[real], returns[real]),
@@ -201,5 +202,5 @@ def actor_critic(
     return ActorCritic(
         spec, options, "shared" if shared else "separate", options.initial_log_std, mixes_uniform,
         memory=options.memory, window=options.window, squash=options.squash,
-        log_barrier=options.log_barrier,
+        log_barrier=options.log_barrier, action_scale=options.action_scale,
     )  # fmt: skip

@@ -1,21 +1,39 @@
 """The options of the policy-gradient agents."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tfrl.options import agent as shared
-from tfrl.options.base import Count, NonNegative, PositiveCount, Tag, option
+from tfrl.options.base import Count, NonNegative, Positive, PositiveCount, Tag, option
 
 
 class OnPolicyOptions(shared.AgentOptions):
+    is_on_policy = True
+
+    group_size: PositiveCount = option(
+        1, "Environments that start each episode from one seed, and are compared with each other."
+    )
+    action_scale: Positive | None = option(
+        None, "The useful size of an action whose bounds are far wider.", Tag.NETWORK, Tag.SHAPELESS
+    )
     entropy_weight: NonNegative = option(0.0, "Weight of the entropy bonus.")
     entropy_schedule: shared.Schedule = option("constant", "As for the learning rate.")
     entropy_end: NonNegative = option(0.0, "What that schedule falls towards.")
     initial_log_std: float = option(
         0.0, "Of continuous actions, whose bounds are scaled to -1 and 1."
     )
+
+    @property
+    def whole_episodes(self) -> bool:
+        return self.group_size > 1
+
+    @model_validator(mode="after")
+    def _groups_are_whole(self) -> Self:
+        if self.num_envs % self.group_size:
+            raise ValueError("--num-envs must be a multiple of --group-size.")
+        return self
 
     def needs(self) -> dict[str, Any]:
         return {"--entropy-weight": (self.entropy_weight, "entropy_schedule", "entropy_end")}

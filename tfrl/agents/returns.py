@@ -36,6 +36,19 @@ def rewards_to_go(rewards: np.ndarray, ended: np.ndarray, gamma: float) -> np.nd
     return generalized_advantages(rewards, zeros, zeros, ended, ended, gamma, 1.0)
 
 
+def against_group(advantages: np.ndarray, mask: np.ndarray, size: int) -> np.ndarray:
+    """Less the mean of the others of its group that are still playing at that step.
+
+    They meet the same luck, and their actions are independent of this one's, so no bias comes in.
+    """
+    if size == 1:
+        return advantages
+    values, playing = (x.reshape(len(mask), -1, size) for x in (advantages * mask, mask))
+    others = (playing.sum(axis=2, keepdims=True) - playing).clip(1)
+    luck = (values.sum(axis=2, keepdims=True) - values) / others
+    return np.asarray(advantages - luck.reshape(mask.shape), advantages.dtype)
+
+
 def episode_numbers(ended: np.ndarray) -> np.ndarray:
     """Number the episodes from 0, down each environment in turn."""
     starts = np.concatenate([np.ones_like(ended[:1]), ended[:-1]])

@@ -32,7 +32,7 @@ class Command(NamedTuple):
 _TRAINING = ("agent", "env", "--preset", "--config", "--run-dir")
 _COMMON = (
     "steps", "minutes", "seed", "seeds", "env_arg", "env_processes", "init_from", "demonstrations",
-    "logs",
+    "logs", "baseline", "at_most", "list", "pick",
 )  # fmt: skip
 COMMANDS = {
     "demo": Command(

@@ -98,7 +98,7 @@ class Compiled:
         return self(*args)
 
     def _trace_for(self, args: Any, arrays: list[np.ndarray]) -> "DirectCall":
-        key = None if self._any_batch else tuple(array.shape for array in arrays)
+        key = tuple(array.shape[self._any_batch :] for array in arrays)
         with self._tracing:
             if key not in self._traces:
                 self._traces[key] = self._trace(args, arrays)

@@ -93,6 +93,11 @@ def kernel_for(tensor: tf.Tensor) -> tuple[Kernel, list[tf.Tensor]]:
                 layer = f"{shape[0]:,} rows at once in a layer of {math.prod(inputs[1].shape):,}"
                 raise NotForNumpyError(f"{layer} weights")
             return np.dot, inputs
+        case "BatchMatMulV2" if not (op.get_attr("adj_x") or op.get_attr("adj_y")):
+            return np.matmul, inputs
+        case "Max":
+            axes, keep = tuple(_constant(inputs[1]).ravel().tolist()), op.get_attr("keep_dims")
+            return lambda x: np.maximum.reduce(x, axes, keepdims=keep), inputs[:1]
         case "LeakyRelu":
             slope = op.get_attr("alpha")
             return lambda x: np.where(x > 0, x, slope * x), inputs

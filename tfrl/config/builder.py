@@ -1,5 +1,6 @@
 """From a config to an agent and its collector. This module does not import TensorFlow."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -136,7 +137,7 @@ def start_shard(config: Config, rng: np.random.Generator, shards: int = 1) -> En
     # Each shard may use every core, to fill the time in which another waits for its actions.
     threads = config.run.threads or runtime.cpu_count()
     envs = build_envs(
-        config.env,
+        replace(config.env, tracked=[x.key for x in config.run.limits]),
         options.num_envs // shards,
         pausable=options.whole_episodes,
         threads=threads,

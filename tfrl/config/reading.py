@@ -12,6 +12,8 @@ from tfrl.core.errors import InputError
 from tfrl.core.limits import MAX_CONFIG_BYTES
 from tfrl.core.literals import require_shallow
 
+_TABLES = ("env_arg", "eval_env_arg", "env_kwargs", "policy_kwargs", "at_most", "at_least")
+
 
 def read_config_file(path: Path) -> dict[str, Any]:
     return migrate(read_options(path), str(path))
@@ -39,15 +41,10 @@ def read_options(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is in an unknown encoding. Save it as UTF-8.")
     values = canonical_keys(values, str(path))
     for name, value in values.items():
-        if isinstance(value, dict) and name not in (
-            "env_arg",
-            "eval_env_arg",
-            "env_kwargs",
-            "policy_kwargs",
-        ):
+        if isinstance(value, dict) and name not in _TABLES:
             raise InputError(
                 f"{path} has options under the heading [{name}]. Delete that line: only the "
-                "environment's arguments have a heading, [env_arg]."
+                "environment's arguments, [env_arg], and limits, [at_most], have a heading."
             )
     return values
 

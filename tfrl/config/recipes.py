@@ -1,11 +1,13 @@
-"""Choosing an agent and its options for a kind of task, from the spaces alone."""
+"""Choosing an agent and its options for a kind of task, from its spaces and random play."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tfrl.agents.dqn.options import MAX_ACTIONS
 from tfrl.config.preset import all_presets
 from tfrl.core.env_spec import EnvSpec
+from tfrl.envs.trials import Findings
 
 _MAX_GRID_SIDE = 20
 _GAMES = {
@@ -22,8 +24,16 @@ class Recipe(NamedTuple):
     reason: str
 
 
-def choose(spec: EnvSpec, agent: str | None = None) -> Recipe:
-    """The recipe for these spaces, with this agent if one is named."""
+def choose(
+    spec: EnvSpec,
+    agent: str | None = None,
+    try_out: Callable[[], Findings] = Findings,
+    needs_ppo: bool = False,
+) -> Recipe:
+    """The recipe for these spaces, with this agent if one is named.
+
+    Where groups or an action's scale could be used, `try_out` says whether they should.
+    """
     grids = [x for x in spec.inputs if x.is_pixels or (x.kind == "box" and len(x.shape) >= 3)]
     has_images = any(sorted(x.shape)[-2] > _MAX_GRID_SIDE for x in grids)
     suits_dqn = spec.action.kind == "discrete" and math.prod(spec.choices) <= MAX_ACTIONS
@@ -50,6 +60,11 @@ def choose(spec: EnvSpec, agent: str | None = None) -> Recipe:
     else:
         # A policy gradient learns to stand still where moving costs and its reward is rare.
         kind, seen, best = "vectors", "vectors", "sac" if suits_sac else "ppo"
+        if (found := try_out() if agent in (None, "ppo") else Findings()).has_luck:
+            kind, seen, best = "groups", "much luck", "ppo"
+        if found.action_scale:
+            best, changes = "ppo", {"action_scale": found.action_scale}
+    best = "ppo" if needs_ppo or spec.picked else best
     agent, presets = agent or best, all_presets()
     preset = presets.get(f"{agent}-{kind}") or presets.get(f"{agent}-vectors")
     if preset is None:
@@ -57,15 +72,20 @@ def choose(spec: EnvSpec, agent: str | None = None) -> Recipe:
     if spec.game:  # Every seat is a stream of experience, as an environment of one agent is.
         changes["sticky_noise"] = 0
         changes["num_envs"] = max(1, preset.options.get("num_envs", 8) // len(spec.game.seats))
-    if kind in ("vectors", "teams") and spec.time_limit:
+    if kind == "groups" and any(x.rows for x in spec.inputs):  # Each row costs as much as a step.
+        changes["steps"] = preset.options["steps"] // 2
+    if kind in ("vectors", "teams", "groups") and spec.time_limit:
         changes |= _within_an_episode(preset.options, spec.time_limit)
     actions = {"box": "continuous"}.get(spec.action.kind, spec.action.kind)
     reason = f"Chose the recipe {preset.name}, since the task has {seen} and {actions} actions."
+    if scale := changes.get("action_scale"):
+        reason += f" Its bounds are far wider than is useful, so --action-scale is {scale:g}."
     return Recipe(agent, preset.name, preset.options | changes, reason)
 
 
 def is_recipe(preset: str) -> bool:
-    return preset.partition("-")[2] in ("vectors", "grids", "pixels", "goals", "logs", *_GAMES)
+    kinds = ("vectors", "grids", "pixels", "goals", "groups", "logs", *_GAMES)
+    return preset.partition("-")[2] in kinds
 
 
 def for_logs(agent: str) -> Recipe:

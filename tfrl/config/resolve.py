@@ -1,9 +1,11 @@
 """Defaults, recipe or preset, file and flags, merged in that order into one checked `Config`."""
 
+import math
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError
 from tfrl.datasets.reading import read_logs
 from tfrl.envs.build_games import probe
+from tfrl.envs.trials import Findings, try_out
 from tfrl.options.agent import AgentOptions, is_keras_file
 from tfrl.options.base import Tag, parse_count, tagged, validate
 from tfrl.options.run import EnvOptions, RunOptions, parse_env_args
@@ -93,6 +96,8 @@ def resolve(
         if _is_set(values, name):
             # Absolute, so that the run resumes from any folder.
             values[name] = str(user_path(str(values[name])).absolute())
+    if isinstance(baseline := values.get("baseline"), str) and user_path(baseline).exists():
+        values["baseline"] = str(user_path(baseline).absolute())
     run_dir = values.pop("run_dir", None)
     config = replace(Config.from_values(values, by_hand, reason), probed=probed)
     return config, user_path(str(run_dir)) if run_dir else None
@@ -123,7 +128,15 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
     if preset and agent not in (None, preset.agent):
         raise InputError(f"The preset {preset.name} is for {preset.agent}, not {agent}.")
     spec = probe(env) if env.id else None
-    recipe = choose(spec, agent) if spec and not _is_set(chosen, "logs") else for_logs(str(agent))
+    bounds: Values = {name: chosen[name] for name in ("at_most", "at_least") if name in chosen}
+    has_limits = bool(limits := validate(RunOptions, bounds).limits)
+    recipe = for_logs(str(agent))
+    if spec and not _is_set(chosen, "logs"):
+        trial = Findings if preset or wanted else partial(try_out, env, spec, limits)
+        needs_ppo = (
+            has_limits or _is_set(chosen, "action_scale") or str(chosen.get("group_size", 1)) != "1"
+        )
+        recipe = choose(spec, agent, trial, needs_ppo)
     if preset:
         reason = "" if wanted else f"Chose the preset {preset.name}, which is tuned for {env.id}."
         recipe = Recipe(preset.agent, preset.name, preset.options, reason)
@@ -144,6 +157,21 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
     if env.single_instance:
         inherited |= {"overlap": False}
         chosen = {"num_envs": 1} | chosen
+    with suppress(ValueError):  # Whichever of the two the user sets, groups stay whole.
+        if "group_size" in chosen:
+            size, count = parse_count(chosen["group_size"]), inherited.get("num_envs", 8)
+            inherited["num_envs"] = count + -count % max(1, size)
+        elif "num_envs" in chosen and "group_size" in inherited:
+            inherited["group_size"] = math.gcd(
+                inherited["group_size"], parse_count(chosen["num_envs"])
+            )
+    if has_limits or _is_set(chosen, "baseline"):
+        inherited |= {"eval_episodes": 200 if has_limits else 100, "eval_every": None}
+    if has_limits:  # The best checkpoint must be among those evaluated, and prices waver.
+        with suppress(ValueError):
+            inherited["eval_every"] = (
+                parse_count(chosen.get("steps", inherited.get("steps"))) // 25 or None
+            )
     if "num_envs" in chosen and inherited.keys() >= {"num_envs", "rollout_steps"}:
         # Fewer environments play for longer, so that an update still has as much to learn from.
         count = validate(options_class(recipe.agent), {"num_envs": chosen["num_envs"]}).num_envs

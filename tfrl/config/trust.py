@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 _PLACES = ("publish_to", "store", "ray", "demonstrations", "logs")
 _READ_ONLY = _PLACES[-2:]
-_OPTIONS = ("agent", "network", "env", "eval_env", "wrapper", *_PLACES)
+_OPTIONS = ("agent", "network", "baseline", "env", "eval_env", "wrapper", *_PLACES)
 # For a process whose home cannot be written to.
 _approved_here: set[str] = set()
 
@@ -67,6 +67,8 @@ def run_choices(
     """Those among these options of a run's stored config. Finding them imports nothing."""
     texts = {name: str(values.get(name, "none")) for name in _OPTIONS}
     found = [Choice(name, texts[name]) for name in ("agent", "network") if ":" in texts[name]]
+    if ":" in texts["baseline"] and not os.path.exists(texts["baseline"]):
+        found.append(Choice("baseline", texts["baseline"]))
     found = [
         x for x in found if not is_keras_file(x.value)
     ]  # It is data, and checked as it is read.

@@ -37,6 +37,10 @@ class ArraySpec:
     """The only values of a discrete leaf, if they have gaps."""
     labels: dict[str, list[str]] = field(default_factory=dict)
     """For each element that stands for text, by its index: what its codes 0, 1, ... mean."""
+    rows: Literal["", "list", "sequence"] = ""
+    """Whether its rows are like things, of any number and in no order. Zeros are padding."""
+    is_picked: bool = False
+    """Whether the action's first choices are those rows."""
     columns: list[str] = field(default_factory=list, compare=False)
     """The heading of each element, in the log that the leaf was inferred from."""
 
@@ -96,7 +100,7 @@ class ArraySpec:
         """Whether a network made for this leaf can read every value of the other."""
         if len({(x.name, x.kind, x.dtype, *x.shape) for x in (self, other)}) > 1:
             return False
-        if self.labels != other.labels:
+        if (self.labels, self.is_picked) != (other.labels, other.is_picked):
             return False
         return self.kind != "discrete" or not self.outside(np.array(other.bounds())).any()
 
@@ -155,6 +159,23 @@ class ArraySpec:
             if not np.isin(cast.reshape(-1, self.size)[:, int(element)], range(len(labels))).all():
                 raise InputError(f"{self.name} needs one of {listed(labels)}, or its code from 0.")
         return cast
+
+
+def padded(leaf: ArraySpec, lists: Any) -> np.ndarray:
+    """A batch of lists, with rows of zeros to make them all as long, and none empty."""
+    if isinstance(lists, np.ndarray) and lists.ndim == 3 and lists.shape[1]:
+        return lists
+    batch = np.zeros(
+        (len(lists), max([1, *map(np.size, lists)]) // leaf.shape[1] or 1, leaf.shape[1])
+    )
+    for own, rows in zip(batch, lists, strict=True):
+        if np.size(rows) and np.shape(rows)[1:] != (leaf.shape[1],):
+            raise InputError(
+                f"{leaf.name} must have the shape [batch, rows, {leaf.shape[1]}]. For one "
+                "observation, add a batch axis of 1."
+            )
+        own[: len(rows)] = np.reshape(rows, (-1, leaf.shape[1]))
+    return batch
 
 
 def nested(leaves: list[ArraySpec], values: Mapping[str, Any], depth: int = 0) -> Any:

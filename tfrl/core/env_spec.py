@@ -1,6 +1,6 @@
 """The vocabulary that every part of tfrl shares. It is plain data."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfrl.core.array_spec import MASK, MEMORY, SEAT, ArraySpec, by_name, joined_mask, nested
+from tfrl.core.array_spec import MASK, MEMORY, SEAT, ArraySpec, by_name, joined_mask, nested, padded
 from tfrl.core.errors import InputError, flag, listed
 from tfrl.core.serialization import from_json
 
@@ -44,6 +44,12 @@ class EnvConfig:
     single_instance: bool = False
     game: str | None = None
     seat_input: bool = False
+    lists: list[str] = field(default_factory=list)
+    pick: str | None = None
+    max_rows: int | None = None
+    other_choices: int = 0
+    tracked: list[str] = field(default_factory=list)
+    """The numbers of `info` whose change each step reports."""
     logged_spaces: dict[str, Any] | None = None
     """The inferred spec of a log, as which the environment is to be shown."""
 
@@ -176,6 +182,41 @@ class EnvSpec:
     def has_rivals(self) -> bool:
         return bool(self.game and self.game.has_rivals)
 
+    @cached_property
+    def picked(self) -> ArraySpec | None:
+        """The list whose rows are the action's first choices."""
+        return next((leaf for leaf in self.observations if leaf.is_picked), None)
+
+    def with_rows(self, shapes: Mapping[str, Sequence[int]]) -> "EnvSpec":
+        """With as many rows in each list as these shapes have, and a choice for each."""
+        lists = [x for x in self.observations if x.rows and len(shapes.get(x.name, ())) > 1]
+        sized = {x.name: replace(x, shape=[shapes[x.name][-2], x.shape[1]]) for x in lists}
+        action = self.action
+        if (old := self.picked) and old.name in sized:
+            count = self.choices[0] + sized[old.name].shape[0] - old.shape[0]
+            action = replace(action, high=[int(action.bounds()[0][0]) + count - 1])
+            sized |= {MASK: replace(mask, shape=[count])} if (mask := self.leaf(MASK)) else {}
+        leaves = [sized.get(x.name, x) for x in self.observations]
+        return replace(self, observations=leaves, action=action) if sized else self
+
+    def sized_for(self, inputs: Observations) -> "EnvSpec":
+        return self.with_rows({name: x.shape for name, x in inputs.items()})
+
+    def noise_for(self, inputs: Observations, size: int, rng: np.random.Generator) -> np.ndarray:
+        """For a sampled action. Each further row that may be picked takes one more number."""
+        size += inputs[self.picked.name].shape[1] - self.picked.shape[0] if self.picked else 0
+        return rng.random((batch_size(inputs), size), np.float32)
+
+    def legal(self, observations: Observations) -> np.ndarray | None:
+        """[B, choices], if a mask or a list's padding rules any out."""
+        if not self.picked:
+            return observations.get(MASK)
+        is_there = observations[self.picked.name].any(axis=2)
+        others = [(0, 0), (0, self.choices[0] - self.picked.shape[0])]
+        return np.asarray(
+            np.pad(is_there, others, constant_values=True) & observations.get(MASK, True)
+        )
+
     def leaf(self, name: str) -> ArraySpec | None:
         """The leaf of this name, if the policy reads one."""
         return next((leaf for leaf in self.observations if leaf.name == name), None)
@@ -187,7 +228,7 @@ class EnvSpec:
 
     def fits(self, other: "EnvSpec") -> bool:
         """Whether a policy made for this spec can act in the other."""
-        other = other.laid_out_as(self)
+        other = other.laid_out_as(self).with_rows({x.name: x.shape for x in self.observations})
         mine, theirs = (
             [y for y in x.observations if y.role in ("input", "mask")] for x in (self, other)
         )
@@ -210,6 +251,10 @@ class EnvSpec:
         """Check a batch, nested as the space is or keyed by leaf name, and split it into leaves."""
         plain = [leaf for leaf in self.inputs if leaf.role == "input"]
         given = by_name(plain, observations, "observations")
+        if lists := {x.name: padded(x, given[x.name]) for x in plain if x.rows}:
+            given |= lists
+            self = self.sized_for(lists)
+            plain = [leaf for leaf in self.inputs if leaf.role == "input"]
         is_nested = isinstance(observations, Mapping) and not given.keys() <= observations.keys()
         if mask is None and is_nested and self.leaf(MASK) and MASK in observations:
             rows = len(plain[0].checked_batch(given[plain[0].name]))
@@ -233,8 +278,11 @@ class EnvSpec:
         leaves = {leaf.name: leaf.checked_batch(given[leaf.name]) for leaf in self.observations}
         if len(leaves) > 1 and len(set(map(len, leaves.values()))) > 1:
             raise InputError(f"These must have one batch size: {', '.join(leaves)}.")
-        if MASK in leaves and (stuck := self.nothing_legal(leaves[MASK])).any():
-            raise InputError(f"{MASK} leaves no legal action in row {stuck.argmax()} of the batch.")
+        if (legal := self.legal(leaves)) is not None and (stuck := self.nothing_legal(legal)).any():
+            cause = MASK if MASK in leaves else "An empty list"
+            raise InputError(
+                f"{cause} leaves no legal action in row {stuck.argmax()} of the batch."
+            )
         return leaves
 
     def seat_numbers(self, seats: list[Any]) -> np.ndarray:

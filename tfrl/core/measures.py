@@ -2,13 +2,27 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from tfrl.core.env_spec import score_text
 
 MAX_MEASURES = 64
 SUCCESS = "is_success"
 _LONGEST_MEASURE_NAME = 100
+
+
+class Limit(NamedTuple):
+    """On the mean, over episodes, of a number in their last `info`."""
+
+    key: str
+    bound: float
+    sign: int
+    """1 for at most, and -1 for at least."""
+
+    def __str__(self) -> str:
+        return f"{self.key} at {'most' if self.sign > 0 else 'least'} {self.bound:g}"
 
 
 def measures_of(info: Mapping[Any, Any]) -> dict[str, float]:
@@ -42,3 +56,22 @@ def columns(episodes: Sequence[Mapping[str, float]]) -> dict[str, np.ndarray]:
 def means(measures: Mapping[str, Any]) -> dict[str, float]:
     """Over the episodes that have each key."""
     return {key: float(np.nanmean(x)) for key, x in measures.items() if not np.isnan(x).all()}
+
+
+def against_baseline(comparison: dict[str, Any]) -> str:
+    """In words, from what a run reports under `baseline`."""
+    gap, low, high = (comparison[x] for x in ("difference", "low", "high"))
+    text = (
+        f"Over {comparison['episodes']} episodes, the baseline scores "
+        f"{score_text(comparison['mean_return'])}, and the policy {score_text(abs(gap))} "
+        f"{'more' if gap >= 0 else 'less'}"
+    )
+    if low is not None:
+        text += f" (90% interval of the difference: {score_text(low)} to {score_text(high)})"
+    ours, theirs = comparison["policy_info"], comparison["info"]
+    own = [
+        f"{k} {score_text(x)} against {score_text(theirs[k])}"
+        for k, x in ours.items()
+        if k in theirs
+    ]
+    return f"{text}." + f" The policy has {', '.join(own)}." * bool(own)

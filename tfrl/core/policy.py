@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tfrl.core.array_spec import MEMORY, SEAT, by_name
-from tfrl.core.env_spec import EnvSpec, Observations, batch_size
+from tfrl.core.env_spec import EnvSpec, Observations
 from tfrl.core.errors import InputError, RunError
 from tfrl.core.limits import LARGEST_READING
 
@@ -132,7 +132,8 @@ class Player:
             self.decision = Decision(answer.get(LOG_PROB, np.nan), number)
             return spec.action_from(answer)
         inputs = by_name(spec.inputs, observations, "observations")
-        rows = batch_size({x.name: x.checked_batch(inputs[x.name]) for x in spec.inputs[:1]})
+        first = spec.inputs[0]
+        rows = len(inputs[first.name] if first.rows else first.checked_batch(inputs[first.name]))
         if self._memory is None:
             self._memory = np.zeros((rows, *leaf.shape), leaf.dtype)
             self._versions = np.full(rows, NEWEST)

@@ -23,6 +23,8 @@ class Step(NamedTuple):
     """The numbers in the last `info` of each environment that ended, by its index."""
     restarted: np.ndarray | None = None
     """Where restarting takes a step of its own, which is no transition: who did."""
+    changes: np.ndarray | None = None
+    """[N, K]: how this step changed each number of `info` that is tracked. Each starts at 0."""
 
     @property
     def starts(self) -> np.ndarray:

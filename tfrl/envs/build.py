@@ -22,6 +22,7 @@ from tfrl.envs.batch import EnvBatch
 from tfrl.envs.games.petting_zoo import is_petting_zoo
 from tfrl.envs.gym_batch import GymBatch
 from tfrl.envs.images import Preprocessed
+from tfrl.envs.lists import Padded, sequences_in
 from tfrl.envs.process_batch import ProcessBatch
 from tfrl.envs.vector_batch import VectorBatch
 from tfrl.envs.wrappers import bypass_reward_normalizers, layers
@@ -162,6 +163,8 @@ def _make(config: EnvConfig, found: Any, render: bool, size: int) -> Any:
             layer._max_episode_steps = sys.maxsize
     for wrapper in config.wrappers:
         env = wrapped(env, wrapper)
+    if not isinstance(env, VectorEnv) and sequences_in(getattr(env, "observation_space", None)):
+        env = Padded(env, config)
     if render and env.render_mode != "rgb_array":
         raise InputError(
             f"{config.id} cannot be recorded: it must take render_mode='rgb_array' and draw it."

@@ -40,9 +40,11 @@ class GymBatch:
         self._current = {
             leaf.name: np.zeros((self.size, *leaf.shape), leaf.dtype) for leaf in spec.observations
         }
+        self._tracked, self._levels = config.tracked, np.zeros((self.size, len(config.tracked)))
         self._is_one_array = len(spec.observations) == 1 and not spec.inputs[0].path
 
     def reset(self, seeds: np.ndarray) -> Observations:
+        self._levels[:] = 0
         with blamed_on(self._name):
             for index, (env, seed) in enumerate(zip(self.envs, seeds, strict=True)):
                 env.action_space.seed(int(seed))
@@ -55,6 +57,7 @@ class GymBatch:
         rewards, validator = np.zeros(self.size), self._validator
         terminated, truncated = np.zeros(self.size, bool), np.zeros(self.size, bool)
         last_observations, measures = {}, {}
+        changes = np.zeros_like(self._levels) if self._tracked else None
         indices = range(self.size) if active is None else np.flatnonzero(active).tolist()
         each = one_by_one(self.spec, actions if self.spec.action_parts else {"action": actions})
         # The usual case, an array just as it was declared, is stored without a call.
@@ -73,6 +76,8 @@ class GymBatch:
                     (ended,) = validator.scalars(ended, "terminated")
                     (cut,) = validator.scalars(cut, "truncated")
                 rewards[index] = reward
+                if changes is not None:
+                    changes[index] = self._changes(index, info, ended or cut)
                 if MASK in info:
                     validator.note_mask(self.spec)
                 if (
@@ -94,8 +99,8 @@ class GymBatch:
             with blamed_on(self._name):
                 raise
         validator.require_finite(rewards, "reward")
-        observations = self._observations()
-        return Step(observations, rewards, terminated, truncated, last_observations, None, measures)
+        outcomes = self._observations(), rewards, terminated, truncated
+        return Step(*outcomes, last_observations, measures=measures, changes=changes)
 
     def call(self, method: str, args: Any, keywords: Any) -> list[Any]:
         return call_each(self._name, self.envs, method, args, keywords)
@@ -107,6 +112,15 @@ class GymBatch:
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def _changes(self, index: int, info: Any, is_over: bool) -> list[float]:
+        before, shown = (
+            self._levels[index].tolist(),
+            measures_of({x: info.get(x) for x in self._tracked}),
+        )
+        now = [shown.get(key, x) for key, x in zip(self._tracked, before, strict=True)]
+        self._levels[index] = 0 if is_over else now
+        return [x - y for x, y in zip(now, before, strict=True)]
 
     def _store(self, index: int, observation: Any, info: Any, ended: bool = False) -> None:
         mask = offered_mask(info, self._mask_methods[index]) if self._has_mask else None

@@ -128,7 +128,8 @@ class ProcessBatch(_Processes):
         seen, rewards, terminated, truncated = map(
             _joined, zip(*(x[:4] for x in steps), strict=True)
         )
-        return Step(seen, rewards, terminated, truncated, last, None, measures)
+        changes = None if steps[0].changes is None else _joined([x.changes for x in steps])
+        return Step(seen, rewards, terminated, truncated, last, measures=measures, changes=changes)
 
 
 class GameProcesses(_Processes):

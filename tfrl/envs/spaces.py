@@ -13,6 +13,7 @@ from tfrl.core.array_spec import MASK, ArraySpec
 from tfrl.core.env_spec import EnvConfig, EnvSpec
 from tfrl.core.errors import InputError
 from tfrl.core.limits import MAX_CHOICES, MAX_ELEMENTS, MAX_LEAVES, MAX_NESTING
+from tfrl.envs.lists import with_lists
 from tfrl.envs.validation import offers_mask
 
 # Environments often write "no bound" as the largest float32.
@@ -27,6 +28,7 @@ def spec_of(
         replace(x, axes=_axes(x, config.channels)) for x in _leaves("observation", observations)
     ]
     parts = _leaves("action", actions)
+    leaves = with_lists(leaves, [x for _, x in _walk(observations, [])], parts[0], config)
     spec = EnvSpec(leaves, parts[0])
     if parts[0].path:
         row = ArraySpec("action", "mixed", [sum(x.size for x in parts)], "float32", [None], [None])

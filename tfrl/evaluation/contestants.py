@@ -109,6 +109,21 @@ class RandomPlayer(Contestant):
         return np.asarray(seen[MASK] / seen[MASK].sum(axis=1, keepdims=True))
 
 
+class Constant(Contestant):
+    """One action throughout; where that is not legal, the first that is."""
+
+    def __init__(self, action: np.ndarray) -> None:
+        self.action = action
+
+    def moves(self, group: int, places: list[Place], seen: Observations) -> Observations:
+        spec = self.table.spec.specs[group]
+        actions = np.resize(self.action, (len(places), *self.action.shape))
+        if (legal := spec.legal(seen)) is not None:
+            low = int(spec.action.bounds()[0][0])
+            actions = np.where(legal[:, self.action - low], actions, legal.argmax(axis=1) + low)
+        return {"action": actions}
+
+
 class InStep(Contestant):
     """Random moves that are the same in two copies of an environment, and in every episode."""
 
@@ -170,6 +185,11 @@ class Function(Contestant):
             )
         function, takes = self._seated[seat]
         plain = {name: x.copy() if x.ndim else x.item() for name, x in leaves.items()}
+        plain |= {
+            x.name: plain[x.name][plain[x.name].any(axis=1)]
+            for x in spec.inputs
+            if x.rows == "sequence"
+        }
         offered = {"mask": plain.get(MASK), "seat": seat or None}
         keywords = {key: x for key, x in offered.items() if x is not None and key in takes}
         seen = nested(spec.inputs, plain)

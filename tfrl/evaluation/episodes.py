@@ -57,16 +57,17 @@ def play_episodes(
     Episode i has the same seed however many are played at once, and every episode that starts
     counts, so short ones are not favoured.
     """
-    game, result, due = table.spec, Evaluation(env_id, seed, wave=table.size), time.monotonic()
-    limit = max_steps or max(game.specs[0].time_limit or 0, STEPS_WITHOUT_A_LIMIT)
     contestants = [policy, *filter(None, [opponent])]
+    size = 1 if any(x.plays_alone for x in contestants) else table.size
+    game, result, due = table.spec, Evaluation(env_id, seed, wave=size), time.monotonic()
+    limit = max_steps or max(game.specs[0].time_limit or 0, STEPS_WITHOUT_A_LIMIT)
     for each in contestants:
         each.join(table)
     seatings = _seatings(game, policy, opponent, seat)
     rng = seeds.generator(seed, seeds.Purpose.EVALUATING)
     all_seeds = seeds.environment_seeds(rng, episodes).repeat(len(seatings))[:episodes]
-    for start in range(0, episodes, table.size):
-        own_seeds = all_seeds[start : start + table.size]
+    for start in range(0, episodes, size):
+        own_seeds = all_seeds[start : start + size]
         wave = [_Episode(seatings[(start + n) % len(seatings)]) for n in range(len(own_seeds))]
         turns = table.reset(own_seeds)
         for each in contestants:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -65,6 +66,12 @@ class Collector:
         self._lengths = np.zeros(envs.size, np.int64)
 
     def collect(self, request: Request) -> Rollout:
+        if request.group_size > 1:
+            count = self.envs.size // request.group_size
+            self.restart(
+                self.envs.reset(environment_seeds(self._rng, count).repeat(request.group_size))
+            )
+            request = replace(request, whole_episodes=True, episodes=self.envs.size, steps=0)
         if request.whole_episodes and not self.envs.can_pause:
             raise InputError(
                 "The agent asks for whole episodes, and these environments cannot pause. Give its "
@@ -130,6 +137,7 @@ class Collector:
             streams=self._streams,
             sequence=sequence,
             episode_info=columns(measures),
+            changes=None if steps[0].changes is None else np.array([x.changes for x in steps]),
         )
 
     def interrupt(self) -> None:

@@ -24,6 +24,8 @@ class Request:
     """Whether the experience must come from recent weights."""
     max_noise_hold: int = 1
     """For how many steps an environment may keep the same exploration noise. The loop sets it."""
+    group_size: int = 1
+    """Above 1: each environment plays one episode, and so many neighbours share a seed."""
 
 
 @dataclass
@@ -57,13 +59,15 @@ class Rollout:
     """[E] for each number in the episodes' last `info`; NaN where an episode lacked it."""
     group: np.ndarray | None = None
     """In a game: whose steps these are. Its episodes then break off too, with no return."""
+    changes: np.ndarray | None = None
+    """[T, N, K]: how each step changed the numbers of `info` that have limits."""
     updates: int | None = None
     """From logs: how many updates to make. They are the run's steps, in place of its own."""
 
     @classmethod
     def of_nothing(cls, updates: int) -> "Rollout":
         fields: dict[str, Any] = dict.fromkeys(cls.__annotations__, np.zeros(0))
-        fields |= {"group": None, "updates": updates}
+        fields |= {"group": None, "changes": None, "updates": updates}
         return cls(**fields)
 
     @property

@@ -122,6 +122,6 @@ def _signature_change(live: SavedPolicy, policy: SignaturePolicy, new: Descripti
     # A policy that is still to be saved can leave its other outputs out.
     if len(before) == 1 < len(after) and isinstance(policy, SavedPolicy):
         return f"it answers {', '.join(sorted(after))}, where a REST reply is now a bare action"
-    if new.noise_size != (size := live.description.noise_size):
+    if new.noise_size != (size := live.description.noise_size) and not new.env_spec.picked:
         return f"its `sample` takes noise of size {new.noise_size}, not {size}"
     return None

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfrl.core.errors import InputError
+from tfrl.core.measures import against_baseline
 from tfrl.evaluation.contestants import Trained
 from tfrl.evaluation.results import Evaluation
 from tfrl.exporting import entrants
@@ -78,6 +79,12 @@ class Card(NamedTuple):
                 f"Over {len(self.result.returns)} episodes{against}, with seed {_SEED}, its return "
                 f"was {self._score()} (mean and standard deviation)."
             )
+        if said.baseline:
+            shown = said.baseline | {
+                "policy_info": {_code(k): x for k, x in said.baseline["policy_info"].items()}
+            }
+            shown["info"] = {_code(key): x for key, x in said.baseline["info"].items()}
+            lines.append(f"It was chosen in training by these episodes. {against_baseline(shown)}")
         lines.append(f"It takes {_code(spec.summary())}.")
         for leaf in (*spec.inputs, *spec.actions):
             for element, labels in leaf.labels.items():

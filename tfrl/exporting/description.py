@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from tfrl.core.array_spec import MEMORY, SEAT
-from tfrl.core.env_spec import EnvConfig, EnvSpec, Observations, batch_size
+from tfrl.core.env_spec import EnvConfig, EnvSpec, Observations
 from tfrl.core.errors import InputError, check_format
 from tfrl.core.policy import VALUES
 from tfrl.core.serialization import from_json
@@ -38,6 +38,9 @@ class Description:
     """The options that its weights were learned with, for --init-from."""
     value_scale: float = 1.0
     """What its critic's outputs are multiplied by, to be in the units of the rewards."""
+    baseline: dict[str, Any] | None = None
+    """How it did beside --baseline, in the evaluation that chose it."""
+    limits_missed: str | None = None
 
     def to_json(self) -> str:
         env = {_STORED_AS.get(name, name): x for name, x in asdict(self.env_config).items()}
@@ -89,8 +92,7 @@ class Description:
         """The signature to call for these checked leaves, and all of its inputs."""
         if not sample:
             return DEFAULT_SIGNATURE, inputs
-        noise = rng.random((batch_size(inputs), self.noise_size), np.float32)
-        return "sample", inputs | {"noise": noise}
+        return "sample", inputs | {"noise": self.env_spec.noise_for(inputs, self.noise_size, rng)}
 
 
 def _comparable(value: object) -> str:

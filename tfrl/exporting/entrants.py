@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,8 @@ def play(
     spec = player.policies[0].spec if isinstance(player, Trained) else None
     if spec is None or (spec.game and env != trained_on):  # It may have other sides there.
         spec = probe(env)
+    if isinstance(player, RandomPlayer) and "masks" in spec.capabilities:
+        spec = probe(env := replace(env, action_mask=True))
     if options.sample and isinstance(player, Function) and not spec.game:
         raise InputError("--sample means nothing for a function. Leave it out.")
     if spec.game and (recorder or options.log_to):

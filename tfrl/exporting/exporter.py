@@ -31,6 +31,12 @@ def export(source: Path, to: Path, checkpoint: Choice, options: ExportOptions) -
     policy, description = load_policy(source, None, checkpoint, options.seat)
     if isinstance(policy, portable.PortablePolicy):
         raise InputError(f"{source} cannot be converted again. Export from its run or SavedModel.")
+    if kind in ("keras", "litert") and any(x.rows for x in policy.spec.inputs):
+        raise InputError(f"{kind} cannot take a list of any length. Use onnx or savedmodel.")
+    if description.limits_missed and not options.force:
+        raise InputError(
+            f"This policy misses its limits: {description.limits_missed}. Add --force."
+        )
     from tfrl.exporting import admission, converting, releases, saved_model, saved_policy
 
     if kind == "savedmodel":

@@ -1,6 +1,7 @@
 """From a path to a policy: a run at one of its checkpoints, a SavedModel, or a portable file."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -96,10 +97,15 @@ def _restore(path: Path, seed: int | None, choice: Choice) -> list[Any]:
     checkpoint.restore({name: x.model for name, x in zip(names, policies, strict=True)})
     from tfrl.exporting.saved_model import describe
 
+    facts: Any = {name: checkpoint.info.get(name) for name in ("baseline", "limits_missed")}
+    if config.run.limits and checkpoint.path.name != checkpoints.BEST:
+        facts["limits_missed"] = "only the best checkpoint is known to keep them"
     for policy, scale in zip(policies, value_scales(run, checkpoint), strict=True):
         policy.value_scale = partial(float, scale)
         score, policy.path = checkpoint.info.get("score"), path
-        policy.description = describe(policy, config, run.id, checkpoint.step, score)
+        policy.description = replace(
+            describe(policy, config, run.id, checkpoint.step, score), **facts
+        )
     return policies
 
 

@@ -58,8 +58,16 @@ def describe(
 
 def _save(model: PolicyModel, description: Description, path: Path, only_action: bool) -> None:
     spec, text = description.env_spec, description.to_json()
-    leaves = {x.name: tf.TensorSpec([None, *x.shape], x.dtype, x.name) for x in spec.observations}
-    noise = tf.TensorSpec([None, model.noise_size], tf.float32, "noise")
+    is_free = {
+        x.name: bool(x.rows or (spec.picked and x.role == "mask")) for x in spec.observations
+    }
+    leaves = {
+        x.name: tf.TensorSpec(
+            [None, *[None] * is_free[x.name], *x.shape[is_free[x.name] :]], x.dtype, x.name
+        )
+        for x in spec.observations
+    }
+    noise = tf.TensorSpec([None, None if spec.picked else model.noise_size], tf.float32, "noise")
 
     def trace(function: Any, *specs: Any) -> Any:
         return tf.function(function, autograph=False).get_concrete_function(*specs)

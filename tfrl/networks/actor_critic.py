@@ -13,6 +13,7 @@ from tfrl.networks.heads import IMITATING_LOG_STD, by_output, with_log_prob
 from tfrl.networks.joined_head import head_for
 from tfrl.networks.memory import FOLLOWS, Memory
 from tfrl.networks.policy import PolicyModel
+from tfrl.networks.rows import PickingHead, RowScores
 from tfrl.networks.torso import Torso, dense
 from tfrl.options.agent import AgentOptions
 
@@ -34,12 +35,13 @@ class ActorCritic(PolicyModel):
         window: int = 32,
         squash: bool = False,
         log_barrier: float = 0.0,
+        action_scale: float | None = None,
     ) -> None:
         """With `memory` units, a gradient goes back through up to `window` steps."""
         super().__init__(
             spec if spec.leaf(MEMORY) else spec.with_memory(memory), options, critic=critic,
             initial_log_std=initial_log_std, mixes_uniform=mixes_uniform, memory=memory,
-            window=window, squash=squash, log_barrier=log_barrier,
+            window=window, squash=squash, log_barrier=log_barrier, action_scale=action_scale,
         )  # fmt: skip
         self._mixes_uniform, self._log_barrier = mixes_uniform, log_barrier
         self.log_stds: list[Any] = []
@@ -49,11 +51,15 @@ class ActorCritic(PolicyModel):
             self.log_stds.append(self.add_weight(shape=(size,), initializer=start))
             return self.log_stds[-1]
 
-        self.actions = head_for(spec.actions, new_log_std, squash)
+        self.actions = head_for(spec.actions, new_log_std, squash, action_scale)
+        if picked := spec.picked:
+            self.actions = PickingHead(spec.action)
         self.noise_size = self.actions.width
         self.torso = Torso(spec, options)
         # A small gain starts the policy near uniform.
-        self.policy_head = dense(options, self.actions.width, gain=0.01)
+        width = self.actions.width - (picked.shape[0] if picked else 0)
+        self.policy_head = dense(options, width, gain=0.01) if width else None
+        self.row_head = RowScores() if picked else None
         self.critic_torso = Torso(spec, options) if critic == "separate" else None
         self.value_head = None if critic == "none" else dense(options, 1)
         self.memory = Memory(memory, window) if memory else None
@@ -110,11 +116,14 @@ class ActorCritic(PolicyModel):
 
     def _forward(self, observations: Tensors, with_value: bool) -> tuple[tf.Tensor, Any, Tensors]:
         inputs = self.encoder(observations)
-        features, memory = self.torso(inputs), None
+        (features, rows), memory = self.torso(inputs, with_rows=True), None
         if self.memory is not None:
             memory = self.memory(features, observations[MEMORY], observations.get(FOLLOWS))
             features = tf.concat([features, memory], axis=1)
-        parameters, values = self.policy_head(features), None
+        parameters, values = self.policy_head and self.policy_head(features), None
+        if self.row_head is not None and (picked := self.spec.picked):
+            scores = self.row_head(rows[picked.name], features, inputs[picked.name][:, :, -1:])
+            parameters = scores if parameters is None else tf.concat([scores, parameters], axis=1)
         if MASK in observations:
             parameters = self.actions.masked(parameters, observations[MASK])
         if self.value_head is not None and with_value:

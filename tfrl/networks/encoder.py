@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfrl.core.array_spec import SEAT, ArraySpec
 from tfrl.core.env_spec import EnvSpec, Observations
 from tfrl.experience.moments import Moments
+from tfrl.networks.rows import is_there
 from tfrl.options.agent import AgentOptions
 
 _NORMALIZED_LIMIT = 10.0
@@ -76,7 +77,7 @@ class Encoder(keras.layers.Layer):
             if options.center_images and self._is_image(leaf):
                 self.normalizers[leaf.name] = ImageNormalizer(leaf.shape)
             elif options.normalize_observations and leaf.kind == "box" and not leaf.is_pixels:
-                self.normalizers[leaf.name] = Normalizer(leaf.shape)
+                self.normalizers[leaf.name] = Normalizer(leaf.shape[bool(leaf.rows) :])
         self.built = True
 
     def call(self, observations: dict[str, Any]) -> dict[str, tf.Tensor]:
@@ -93,7 +94,10 @@ class Encoder(keras.layers.Layer):
                 values = observations[name][:-1][mask]
                 if goals and name == goals[1].name:  # Hindsight puts achieved goals in its place.
                     values = np.concatenate([values, observations[goals[0].name][1:][mask]])
-                normalizer.observe(values)
+                if values.ndim > 1 + len(normalizer.mean.shape):  # All rows share statistics.
+                    values = values[values.any(axis=2)]
+                if len(values):
+                    normalizer.observe(values)
 
     def _is_image(self, leaf: ArraySpec) -> bool:
         return bool(self._options.convolutions_for(leaf) or leaf.is_pixels)
@@ -109,6 +113,8 @@ class Encoder(keras.layers.Layer):
             values = tf.cast(values, tf.float32)
             if leaf.dtype == "uint8" and leaf.high == [255] and not is_raw:
                 scale /= 255
+        if leaf.rows:
+            values = tf.concat([values * (there := is_there(raw)), there], axis=2)
         if leaf.codes and not is_raw:
             elements = [x for x, low, high in leaf.codes for _ in range(low, high + 1)]
             codes = np.concatenate([np.arange(low, high + 1) for _, low, high in leaf.codes])

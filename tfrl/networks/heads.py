@@ -141,7 +141,10 @@ class CategoricalHead:
     def log_prob(self, parameters: tf.Tensor, actions: tf.Tensor, uniform: Any = None) -> tf.Tensor:
         """That of `distribution`, for acting."""
         log_probs = tf.nn.log_softmax(self._logits(parameters, uniform))
-        return tf.reduce_sum(tf.one_hot(actions, log_probs.shape[-1]) * log_probs, axis=[1, 2])
+        return tf.reduce_sum(
+            tf.one_hot(actions, log_probs.shape[-1] or tf.shape(log_probs)[-1]) * log_probs,
+            axis=[1, 2],
+        )
 
     served_log_prob = log_prob
 
@@ -186,9 +189,13 @@ class GaussianHead:
 
     served_as = None
 
-    def __init__(self, leaf: ArraySpec, log_std: Any = None, squash: bool = False) -> None:
-        self._leaf = leaf
-        self._squashed = squash & np.isfinite(leaf.bounds()).all(axis=0)
+    def __init__(
+        self, leaf: ArraySpec, log_std: Any = None, squash: bool = False, scale: float | None = None
+    ) -> None:
+        """With a `scale`, wider bounds are a formality: the action is centre + scale * sinh(x)."""
+        self._leaf, self._scale = leaf, scale or np.inf
+        self._is_loose = np.ptp(leaf.bounds(), axis=0) > 2 * self._scale
+        self._squashed = squash & np.isfinite(leaf.bounds()).all(axis=0) & ~self._is_loose
         self._log_std = log_std
         self.width = leaf.size
 
@@ -235,9 +242,12 @@ class GaussianHead:
         stretch = np.log(np.where(varies, (end - start) / 2, 1)).astype(np.float32)
         each = log_densities(mean, log_std, drawn) - stretch
         each -= log_tanh_slope(drawn) * is_squashed.astype(np.float32)
-        for side, bound in ((-1, low), (1, high)):
-            tail = 0.5 * tf.math.erfc((1 - side * mean) * tf.exp(-log_std) / math.sqrt(2))
-            is_clipped = (side * drawn >= 1) & (np.isfinite(bound) & ~is_squashed)
+        if self._is_loose.any():  # log cosh(x) is half of -log(1 - tanh(x)^2).
+            each += 0.5 * log_tanh_slope(drawn) * self._is_loose.astype(np.float32)
+        for side, bound, edge in zip((-1, 1), (low, high), self._scaled_bounds(), strict=True):
+            edge = np.where(np.isfinite(bound), side * edge, 1).astype(np.float32)
+            tail = 0.5 * tf.math.erfc((edge - side * mean) * tf.exp(-log_std) / math.sqrt(2))
+            is_clipped = (side * drawn >= edge) & (np.isfinite(bound) & ~is_squashed)
             each = tf.where(is_clipped, tf.math.log(tail + 1e-30), each)
         return tf.reduce_sum(each * varies.astype(np.float32), axis=1)
 
@@ -245,14 +255,23 @@ class GaussianHead:
         return tf.clip_by_value(actions, *self._scaled_bounds())
 
     def _scaled_bounds(self) -> Any:
-        low, high = self._leaf.bounds()
-        return np.where(np.isfinite([low, high]), [[-1], [1]], [low, high]).astype(np.float32)
+        bounds = np.array(self._leaf.bounds())
+        usual = np.where(np.isfinite(bounds), [[-1], [1]], bounds)
+        return np.where(self._is_loose, self._scaled(bounds), usual).astype(np.float32)
+
+    def _scaled(self, values: np.ndarray) -> np.ndarray:
+        start, end = self._span()
+        scaled = (values - (end + start) / 2) / ((end - start) / 2 + 1e-30)
+        return np.where(self._is_loose, np.arcsinh(scaled), scaled)
 
     def for_environment(self, actions: tf.Tensor) -> tf.Tensor:
         """Stretch values from -1 to 1 over the Box, and keep them within it."""
         leaf, (low, high), (start, end) = self._leaf, self._leaf.bounds(), self._span()
         if self._squashed.any():
             actions = tf.where(self._squashed, tf.tanh(actions), actions)
+        if self._is_loose.any():
+            held = tf.clip_by_value(actions, -30.0, 30.0)
+            actions = tf.where(self._is_loose, 0.5 * (tf.exp(held) - tf.exp(-held)), actions)
         # In float64, so that rounding cannot carry an action past a bound of any dtype.
         values = tf.cast(actions, tf.float64) * ((end - start) / 2) + (end + start) / 2
         if np.dtype(leaf.dtype).kind != "f":
@@ -261,10 +280,7 @@ class GaussianHead:
         return tf.reshape(tf.cast(values, leaf.dtype), [-1, *leaf.shape])
 
     def from_environment(self, actions: np.ndarray) -> np.ndarray:
-        start, end = self._span()
-        values = (actions.reshape(len(actions), -1) - (end + start) / 2) / (
-            (end - start) / 2 + 1e-30
-        )
+        values = self._scaled(actions.reshape(len(actions), -1))
         edge = np.tanh(_FARTHEST_SQUASHED_MEAN)
         return np.where(self._squashed, np.arctanh(values.clip(-edge, edge)), values).astype(
             np.float32
@@ -274,4 +290,11 @@ class GaussianHead:
         """What -1 and 1 stand for. Without a bound on one side, a width of 2 from the other."""
         low, high = self._leaf.bounds()
         start = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
-        return start, np.where(np.isfinite(high), high, start + 2)
+        end = np.where(np.isfinite(high), high, start + 2)
+        if not self._is_loose.any():
+            return start, end
+        centre = np.clip(0, low + self._scale, high - self._scale)  # As near to zero as it can be.
+        start, end = np.where(
+            self._is_loose, [centre - self._scale, centre + self._scale], [start, end]
+        )
+        return start, end

@@ -13,10 +13,14 @@ from tfrl.core.array_spec import ArraySpec
 from tfrl.networks.heads import CategoricalHead, GaussianHead
 
 
-def head_for(leaves: list[ArraySpec], new_log_std: Callable[[int], Any], squash: bool) -> Any:
+def head_for(
+    leaves: list[ArraySpec], new_log_std: Callable[[int], Any], squash: bool, scale: float | None
+) -> Any:
     """`new_log_std` makes the model's variable for a Box of so many values."""
     heads = [
-        CategoricalHead(x) if x.kind == "discrete" else GaussianHead(x, new_log_std(x.size), squash)
+        CategoricalHead(x)
+        if x.kind == "discrete"
+        else GaussianHead(x, new_log_std(x.size), squash, scale)
         for x in leaves
     ]
     return JoinedHead(leaves, heads) if leaves[0].path else heads[0]

@@ -137,7 +137,7 @@ class LivePolicy(SignaturePolicy):
     def answer(self, inputs: Observations, sample: bool, wanted: list[str]) -> Observations:
         outputs: Observations
         if sample:
-            noise = self.rng.random((batch_size(inputs), self.noise_size), np.float32)
+            noise = self.spec.noise_for(inputs, self.noise_size, self.rng)
             outputs = self.sampled(inputs, noise)
         else:
             outputs = in_reward_units(self._greedy(inputs), self.value_scale())

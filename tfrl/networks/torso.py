@@ -12,6 +12,7 @@ from tfrl.core.env_spec import EnvSpec
 from tfrl.networks import penalties
 from tfrl.networks.model import Model
 from tfrl.networks.own_network import layers_of, own_network
+from tfrl.networks.rows import Rows
 from tfrl.options.agent import AgentOptions
 
 _HIDDEN_AFTER = {
@@ -106,6 +107,7 @@ class Torso(Model):
         self.convolutions = {
             x.name: Convolutions(kinds[x.name], x, options) for x in spec.inputs if x.name in kinds
         }
+        self.lists = {x.name: Rows() for x in spec.inputs if x.rows}
         self.custom = own_network(spec, options) if options.has_own_network else None
         hidden = max((_HIDDEN_AFTER[x] for x in kinds.values()), default=options.default_hidden)
         activation = "relu" if kinds else options.activation.replace("-", "_")
@@ -114,9 +116,19 @@ class Torso(Model):
         self.hidden = [dense(options, units, math.sqrt(2)) for units in sizes]
         self._layer_norm = options.layer_norm
 
-    def call(self, inputs: dict[str, tf.Tensor], actions: tf.Tensor | None = None) -> tf.Tensor:
-        """A seat, and `actions` for a critic that scores them, join before the dense layers."""
-        seen = {name: x for name, x in inputs.items() if name != SEAT}
+    def call(
+        self,
+        inputs: dict[str, tf.Tensor],
+        actions: tf.Tensor | None = None,
+        with_rows: bool = False,
+    ) -> Any:
+        """A seat, and `actions` for a critic that scores them, join before the dense layers.
+
+        `with_rows`, it also returns the features of each row of each list.
+        """
+        seen, rows = {name: x for name, x in inputs.items() if name != SEAT}, {}
+        for name, layer in self.lists.items():
+            rows[name], seen[name] = layer(seen[name])
         if self.custom is not None:
             parts = [_own_features(self.custom, seen.popitem()[1] if len(seen) == 1 else seen)]
         else:
@@ -131,7 +143,7 @@ class Torso(Model):
             if self._layer_norm:
                 features = _standardized(features)
             features = self._activation(features)
-        return features
+        return (features, rows) if with_rows else features
 
 
 def _standardized(features: tf.Tensor) -> tf.Tensor:

@@ -89,6 +89,8 @@ class AgentOptions(Options):
     """Whether a critic, apart from the policy, must catch up after --demonstrations."""
     learns_offline: ClassVar[bool] = False
     """Whether the agent can learn from replay alone, and so from --logs."""
+    is_on_policy: ClassVar[bool] = False
+    """Whether it is a policy gradient on fresh rollouts, which --pick and limits need."""
     after_imitation: ClassVar[dict[str, Any]] = {}
     """With --demonstrations, these outrank the defaults and the preset."""
     search_space: ClassVar[tuple[str, ...]] = (
@@ -175,6 +177,10 @@ class AgentOptions(Options):
             spec.frame_stack < 2 or any(x.kind != "box" for x in spec.inputs)
         ):
             raise InputError("--frame-difference needs a --frame-stack of Box observations.")
+        if spec.picked and not self.is_on_policy:
+            raise InputError("--pick needs ppo, a2c or reinforce. Use one of those, or --list.")
+        if self.has_own_network and any(x.rows for x in spec.inputs):
+            raise InputError("A list has its own network, so it takes no --network of yours.")
         images = [leaf for leaf in spec.observations if self.convolutions_for(leaf)]
         if self.network in NETWORKS[2:] and not images:
             raise InputError(
@@ -202,7 +208,7 @@ class AgentOptions(Options):
             "--optimizer rmsprop": (not is_adam, "rmsprop_decay", "rmsprop_momentum"),
             "a network without convolutions": (not has_images, "activation"),
             "a network of your own": (self.has_own_network, "raw_inputs"),
-            "continuous actions": (has_box, "initial_log_std", "squash"),
+            "continuous actions": (has_box, "initial_log_std", "squash", "action_scale"),
             "discrete actions": (spec.choices, "log_barrier"),
             "images": (has_images or any(x.is_pixels for x in spec.inputs), "center_images"),
             "Box observations that are no images": (

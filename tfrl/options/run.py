@@ -1,6 +1,7 @@
 """The options of a run that do not depend on the agent."""
 
 import json
+import os
 import tomllib
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
@@ -12,6 +13,7 @@ from tfrl.core.env_spec import EnvConfig
 from tfrl.core.errors import flag
 from tfrl.core.limits import MAX_EPISODES, MAX_PROCESSES
 from tfrl.core.literals import require_shallow
+from tfrl.core.measures import SUCCESS, Limit
 from tfrl.options.base import (
     Count,
     Options,
@@ -65,6 +67,11 @@ def _columns(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _policy_name(value: Any) -> str:
+    path = value if isinstance(value, os.PathLike) else getattr(value, "path", None)
+    return os.fspath(path) if path else imports.name_of(value)
+
+
 def _names(value: Any) -> list[str]:
     wrappers = [imports.name_of(x) for x in (value if isinstance(value, list | tuple) else [value])]
     for wrapper in wrappers:
@@ -98,6 +105,15 @@ GameKind = Annotated[
     Literal["team", "rivals", "secrets"] | None,
     Field(description="A game's kind, in place of the one that tfrl finds. rivals see all."),
 ]
+
+
+Lists = Annotated[
+    list[str],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    Field(description="This key, or `observation`, has a like thing in each row; repeatable."),
+    Tag.NETWORK,
+]
+Limits = Annotated[dict[str, float], BeforeValidator(parse_env_args), Tag.FIXED]
 
 
 class EnvOptions(Options):
@@ -146,9 +162,22 @@ class EnvOptions(Options):
     seat_input: bool = option(
         False, "In a game, tell a shared policy which seat moves. By default on.", Tag.NETWORK
     )
+    pick: str | None = option(
+        None, "As --list, and the action's first choices are its rows.", Tag.NETWORK
+    )
+    max_rows: Annotated[PositiveCount, Field(le=4096)] | None = option(
+        None, "The most things in a Sequence that is not picked from. By default 64."
+    )
+    other_choices: Count = option(
+        0,
+        "With --pick of a Sequence: how many of the action's last choices are no rows.",
+        Tag.NETWORK,
+    )
+    list: Lists = []
 
     def for_id(self, env_id: str) -> EnvConfig:
         given = self.model_dump()
+        given["lists"] = given.pop("list")
         return EnvConfig(env_id, given.pop("env_arg"), given.pop("wrapper"), **given)
 
 
@@ -211,6 +240,15 @@ class RunOptions(Options):
     eval_episodes: Annotated[PositiveCount, Field(le=MAX_EPISODES)] = option(
         10, "Greedy episodes in each evaluation.", Tag.INCIDENTAL
     )
+    baseline: Annotated[str, BeforeValidator(_policy_name)] | None = option(
+        None,
+        "A rule to beat, which plays the episodes of evaluation: whatever `eval` takes.",
+        Tag.INCIDENTAL,
+    )
+    at_most: Limits = option(
+        {}, "KEY=VALUE: a limit on the mean of a number in the last `info`; repeatable."
+    )
+    at_least: Limits = option({}, "The same from below, as in success_rate=0.98.")
     eval_env: Annotated[str, BeforeValidator(imports.name_of)] | None = option(
         None,
         "Evaluate in this environment, in place of the one that trains.",
@@ -293,6 +331,14 @@ class RunOptions(Options):
     def evaluates(self) -> bool:
         return self.eval_every != 0
 
+    @property
+    def limits(self) -> list[Limit]:
+        return [
+            Limit(SUCCESS if key == "success_rate" else key, bound, sign)
+            for sign, bounds in ((1, self.at_most), (-1, self.at_least))
+            for key, bound in bounds.items()
+        ]
+
     def eval_gap(self, step: int) -> int:
         """By default from a quarter to a half of the steps so far, so early success shows soon."""
         growing = min(max(2 ** step.bit_length() // 4, _FIRST_EVALUATION), _LONGEST_EVAL_GAP)
@@ -350,6 +396,8 @@ class RunOptions(Options):
             raise ValueError("--store (or TFRL_STORE) cannot be used with --workers or --ray.")
         if self.publish_to and not self.evaluates:
             raise ValueError("--publish-to needs evaluation to find the best. Set --eval-every.")
+        if (self.baseline or self.limits) and not self.evaluates:
+            raise ValueError("--baseline and limits need evaluation. Set --eval-every.")
         if self.eager and self.xla:
             raise ValueError("--eager and --xla contradict each other. Drop one.")
         if self.gpu_memory_fraction and self.device == "cpu":

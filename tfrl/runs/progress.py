@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfrl.core.env_spec import score_text
+from tfrl.core.measures import against_baseline
 from tfrl.runs.curve import curve_html
 
 RECENT_EPISODES = 20
@@ -64,6 +65,8 @@ class Progress:
     """This update's, by their TensorBoard tags."""
     findings: list[Finding]
     """Once the run has ended. It is empty if the run learned and levelled off."""
+    baseline: dict[str, Any] | None = None
+    """With --baseline: its `mean_return`, and the latest `difference`, from `low` to `high`."""
     is_offline: bool = False
     """Whether it learns from --logs, so that a step is an update."""
 
@@ -72,7 +75,7 @@ class Progress:
         return str(self.run_dir)
 
     def summary(self) -> str:
-        """How the run went, in two lines."""
+        """How the run went."""
         score = "to judge it, use `tfrl estimate`" if self.is_offline else "no episode ended"
         if self.mean_return is not None:
             score = (
@@ -81,10 +84,11 @@ class Progress:
             )
         if self.eval_return is not None:
             score += f", final evaluation {score_text(self.eval_return)}"
+        compared = f"{against_baseline(self.baseline)}\n" if self.baseline else ""
         speed = f" ({self.steps_per_second:,.0f} steps/s)" if self.steps_per_second else ""
         return (
-            f"{self.steps:,} steps in {self.seconds:.0f} s{speed}; {score}.\nThe run is in "
-            f"{self.run_dir}"
+            f"{self.steps:,} steps in {self.seconds:.0f} s{speed}; {score}.\n{compared}"
+            f"The run is in {self.run_dir}"
         )
 
     def _repr_html_(self) -> str:
@@ -94,7 +98,7 @@ class Progress:
         values = {
             name: value
             for name, value in vars(self).items()
-            if name not in ("metrics", "is_offline")
+            if name not in ("metrics", "is_offline") and (value or name != "baseline")
         }
         findings = [x._asdict() for x in self.findings]
         return values | {"run_dir": str(self.run_dir), "findings": findings}

@@ -78,7 +78,7 @@ class Service:
             wanted = _checked_filter(wanted, list(signature.outputs))
             outputs = _outputs(version, name, inputs)
             if self.monitor and version.spec and name in _ACTING_SIGNATURES:
-                self.monitor.traffic(labels, version.spec, inputs, outputs)
+                self.monitor.traffic(labels, version.spec.sized_for(inputs), inputs, outputs)
             if self._decisions and version.spec and name in _ACTING_SIGNATURES:
                 number = response.model_spec.version.value
                 self._decisions.add(model, number, version.spec, inputs, outputs)
@@ -177,7 +177,7 @@ def _outputs(version: Version, signature: str, inputs: Observations) -> Observat
     run = version.model.run
     try:
         if version.spec and signature in _ACTING_SIGNATURES:
-            version.spec.batch(inputs)
+            inputs = inputs | version.spec.batch(inputs)
             if "noise" in inputs and not ((inputs["noise"] >= 0) & (inputs["noise"] <= 1)).all():
                 raise Refusal("noise must be from 0 to 1")
             outputs = run(signature, inputs)

@@ -67,6 +67,7 @@ class Evaluation(Callback):
 
     def on_update(self, rollout: Rollout | None) -> None:
         run, options = self.run, self.run.config.run
+        run.history.verdicts = []
         if run.crossed(options.eval_gap(run.counters.step)):
             self.evaluate()
         record, watch = run.crossed(options.video_every), run.crossed(options.watch_every)
@@ -76,11 +77,13 @@ class Evaluation(Callback):
     def on_end(self) -> None:
         if "eval/return_mean" not in self.run.metrics:
             self.evaluate()
+        self.run.history.verdicts = self.evaluator.findings()
 
     def evaluate(self) -> None:
         run = self.run
         if run.config.run.evaluates and (scores := self.evaluator.evaluate(run.counters.step)):
             run.metrics |= scores
+            run.history.baseline = self.evaluator.comparison
             score = scores.get("eval/rating", scores["eval/return_mean"])
             run.history.evaluations.append((run.counters.step, score))
             self.recorder.interval.note(scores)

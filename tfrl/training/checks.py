@@ -11,16 +11,17 @@ import psutil
 
 from tfrl.config.config import Config, user_code
 from tfrl.core.env_spec import EnvSpec, Goals
-from tfrl.core.errors import InputError, SeveralAgents, flag, require
+from tfrl.core.errors import InputError, SeveralAgents, flag, listed, require, suggest
 from tfrl.core.limits import MAX_WEIGHTS
 from tfrl.envs.build import build_envs
 from tfrl.envs.build_games import game_spec, probe
+from tfrl.envs.trials import random_episodes
 from tfrl.evaluation.video import check_video, check_window
 from tfrl.exporting.versions import check_export_folder
 from tfrl.options.agent import is_keras_file
 from tfrl.options.base import Tag
 from tfrl.runs.directory import RunDirectory
-from tfrl.system import imports, runtime
+from tfrl.system import imports, runtime, seeds
 
 if TYPE_CHECKING:
     from tfrl.agents.protocol import Agent
@@ -46,6 +47,7 @@ def check_run(config: Config, stored: EnvSpec | None = None) -> EnvSpec:
         _check_size(config, group)
     _check_eval_env(config, spec)
     _check_stepping(config, spec)
+    _check_limits(config, spec)
     # A preset for any images ends returns at lost lives wherever there are lives.
     if config.is_chosen("end_at_life_loss") and "lives" not in spec.capabilities:
         raise InputError("--end-at-life-loss needs an Atari id. Use --no-end-at-life-loss.")
@@ -113,9 +115,17 @@ def _check_single_instance(config: Config) -> None:
 def _check_game(config: Config, spec: EnvSpec) -> None:
     values = config.run.model_dump()
     refused = ["workers", "ray", "store", "overlap", "publish_to", "video_every", "watch_every"]
-    refused += ["demonstrations", "logs", *["stop_at"] * spec.has_rivals]
+    refused += [
+        "demonstrations",
+        "logs",
+        "at_most",
+        "at_least",
+        *["stop_at", "baseline"] * spec.has_rivals,
+    ]
     clashes = [x for x in refused if values[x] != type(config.run).model_fields[x].default]
-    clashes += filter(config.is_chosen, ["sticky_noise", *["best_metric"] * spec.has_rivals])
+    clashes += filter(
+        config.is_chosen, ["sticky_noise", "group_size", *["best_metric"] * spec.has_rivals]
+    )
     if clashes:
         raise InputError(
             f"{flag(clashes[0])} does not work with the several agents of {config.env_id}. "
@@ -154,7 +164,33 @@ def _check_stepping(config: Config, spec: EnvSpec) -> None:
         )
 
 
+def _check_limits(config: Config, spec: EnvSpec) -> None:
+    if not (limits := config.run.limits):
+        return
+    if not config.options.is_on_policy or spec.capabilities & {"threads", "vector"}:
+        raise InputError("Limits need ppo, a2c or reinforce, and no Atari or vector environment.")
+    with seeds.own_globals(0), closing(build_envs(config.env, 1, pausable=True)) as envs:
+        shown = {key for seed in range(3) for key in random_episodes(envs, seed).measures[0]}
+    if keys := [x.key for x in limits if x.key not in shown]:
+        raise InputError(
+            f"The last `info` of {config.env_id} has no number {keys[0]}.{suggest(keys[0], shown)} "
+            f"It has: {listed(sorted(shown)) or 'no numbers'}."
+        )
+
+
 def warn_of_idle_options(config: Config, spec: EnvSpec) -> None:
+    if (picked := spec.picked) and picked.rows == "sequence" and not config.env.other_choices:
+        log.warning(
+            "All %d choices are taken for rows. If the last ones are not, such as one to wait, "
+            "count them in --other-choices.", spec.choices[0],
+        )  # fmt: skip
+    for leaf in spec.inputs:
+        is_table = leaf.kind == "box" and len(leaf.shape) == 2 and leaf.dtype != "uint8"
+        if is_table and not leaf.rows and spec.frame_stack == 1 and not spec.game:
+            key = "/".join(map(str, leaf.path)) or "observation"
+            log.info(
+                "If each row of %s is a like thing, add --list %s, or --pick %s.", key, key, key
+            )
     for name, need in sorted((config.options.idle(spec) | config.run.idle()).items()):
         if config.is_chosen(name):
             log.warning("%s has no effect here: it needs %s.", flag(name), need)

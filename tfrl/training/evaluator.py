@@ -21,9 +21,12 @@ from tfrl.experience.source import LocalSource, OverlappedSource, Source
 from tfrl.options.commands import EpisodeOptions
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
+from tfrl.runs.progress import Finding
 from tfrl.system import seeds
 from tfrl.training.ladder import CLEAR_GAP, GAMES_FOR_EACH_OPPONENT, Ladder
+from tfrl.training.limits import Prices, excesses, missed
 from tfrl.training.publisher import Publisher
+from tfrl.training.yardsticks import Yardsticks, tags_of
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +41,16 @@ class Evaluator:
         learner: Learner,
         source: Source | None,
         should_stop: Callable[[], bool],
+        baseline: Contestant | None = None,
     ) -> None:
         self._run, self._config, self._learner, self._source = run, config, learner, source
         self._should_stop, self._has_played = should_stop, False
         self._table: Games | None = None
+        self._yardsticks = Yardsticks(run.spec, config.run, baseline, self._play)
+        self.prices = Prices(config.run.limits)
+        self._latest: Evaluation | None = None
+        self.comparison: dict[str, Any] | None = None
+        """Of the latest evaluation with the baseline."""
         self._ladder = Ladder() if run.spec.has_rivals else None
         collector = source.collector if isinstance(source, LocalSource) else None
         is_borrowed = config.env.single_instance and isinstance(collector, Collector)
@@ -51,7 +60,7 @@ class Evaluator:
         best = checkpoints.read(self._best_path) if self._best_path.exists() else None
         if best is None and self._best_path.exists():
             self._best_path.replace(self._best_path.with_suffix(".damaged"))
-        self.best_score: float | None = best.info["score"] if best else None
+        self._best = best.info if best else {}
         self._publisher = None
         if config.run.publish_to:
             self._publisher = Publisher(run, config, learner.policy, best.info if best else {})
@@ -72,10 +81,19 @@ class Evaluator:
                 if scores and scores["eval/rating"] >= self._ladder.peak - CLEAR_GAP:
                     self._keep(step, scores["eval/rating"])
                 return scores
-            scores = _scores_of(self._play(policies, options.eval_episodes))
+            result = self._latest = self._play(self._contestant(policies, 0), options.eval_episodes)
+            scores, facts = _scores_of(result), dict[str, Any]()
+            if comparison := result and self._yardsticks.compare(result):
+                facts["baseline"] = self.comparison = comparison
+                scores |= tags_of(comparison)
+            if result and options.limits:
+                self.prices.hear(beyond := excesses(result, options.limits))
+                sizes = [abs(x.bound) or 1 for x in options.limits]
+                facts["excess"] = float((beyond.clip(0, 1e30) / sizes).sum())
+                facts["limits_missed"] = missed(result, options.limits)
             if (score := scores.get(options.best_tag)) is not None:
-                if self.best_score is None or not options.is_better(self.best_score, score):
-                    self._keep(step, score)
+                if self._is_best(score, facts.get("excess", 0)):
+                    self._keep(step, score, **facts)
             elif scores:
                 keys = [x.removeprefix("eval/info/") for x in scores if x.startswith("eval/info/")]
                 log.warning(
@@ -84,9 +102,19 @@ class Evaluator:
                 )  # fmt: skip
         return scores
 
+    def findings(self) -> list[Finding]:
+        """What the last evaluation shows beside the limits, the baseline and constant actions."""
+        with self._own_globals():
+            found = list(self._yardsticks.findings(self._latest)) if self._latest else []
+        if faults := self._best.get("limits_missed"):
+            remedy = "Train for longer, or loosen it. Exporting it needs --force."
+            found.append(Finding("limit_missed", f"No checkpoint kept {faults}. {remedy}"))
+        return found
+
     def state(self) -> dict[str, Any]:
         """Its own parts of a checkpoint."""
-        return {"ladder": self._ladder} if self._ladder else {}
+        parts = {"ladder": self._ladder, "prices": self._config.run.limits and self.prices}
+        return {name: x for name, x in parts.items() if x}
 
     def restore(self, saved: checkpoints.Checkpoint | None) -> None:
         if saved:
@@ -106,7 +134,7 @@ class Evaluator:
             self._table.close()
 
     def _play(
-        self, policies: list[Any], episodes: int, opponent: Contestant | None = None, key: int = 0
+        self, contestant: Contestant, episodes: int, key: int = 0, **settings: Any
     ) -> Evaluation | None:
         """On the same seeds each time, so that scores compare. None if it was interrupted."""
         config = self._config
@@ -120,8 +148,8 @@ class Evaluator:
             config.run.env_processes,
         )
         result = play_episodes(
-            self._table, self._contestant(policies, 0), config.eval_env.id, episodes,
-            config.seed + key, opponent=opponent, should_stop=self._should_stop,
+            self._table, contestant, config.eval_env.id, episodes, config.seed + key,
+            should_stop=self._should_stop, **settings,
         )  # fmt: skip
         if self.borrowed:
             self.borrowed.restart()
@@ -134,13 +162,17 @@ class Evaluator:
         """Against a random player and each earlier self. These weights then join the ladder."""
         config, seats = self._config, sum(map(len, policies[0].spec.game.groups))
         episodes = math.ceil(max(config.run.eval_episodes, GAMES_FOR_EACH_OPPONENT) / seats) * seats
-        played = [self._play(policies, episodes, RandomPlayer(config.seed))]
+        played = [
+            self._play(self._contestant(policies, 0), episodes, opponent=RandomPlayer(config.seed))
+        ]
         for rung in ladder.rungs:
             weights = iter(rung.weights)
             for policy in self._earlier_self:
                 policy.model.set_weights([next(weights) for _ in policy.model.weights])
             opponent = self._contestant(self._earlier_self, rung.step)
-            played.append(self._play(policies, episodes, opponent, rung.step))
+            played.append(
+                self._play(self._contestant(policies, 0), episodes, rung.step, opponent=opponent)
+            )
         if len(results := [x for x in played if x]) < len(played):
             return {}
         own_weights = [x for each in policies for x in each.model.get_weights()]
@@ -148,6 +180,14 @@ class Evaluator:
         if results[0].share is not None:
             scores["eval/share_against_random"] = results[0].share
         return _scores_of(results[0]) | scores
+
+    def _is_best(self, score: float, excess: float) -> bool:
+        """One that keeps its limits beats any that does not."""
+        if not self._best:
+            return True
+        if excess != (least := self._best.get("excess", 0)):
+            return bool(excess < least)
+        return not self._config.run.is_better(self._best["score"], score)
 
     @cached_property
     def _earlier_self(self) -> list[Any]:
@@ -165,17 +205,19 @@ class Evaluator:
             self._source.wait()  # Its environments may be drawing from the global generators.
         return seeds.own_globals(self._config.seed, seeds.Purpose.EVALUATING)
 
-    def _keep(self, step: int, score: float) -> None:
-        self.best_score = score
-        info = {"step": step, "score": score, **self._learner.value_scales()}
+    def _keep(self, step: int, score: float, **facts: Any) -> None:
+        self._best = info = {"step": step, "score": score, **facts, **self._learner.value_scales()}
         if self._publisher:
-            self._publisher.offer(step, score, self._score_of)
+            if not facts.get("limits_missed"):
+                self._publisher.offer(step, score, self._score_of)
             info |= self._publisher.record()
         checkpoints.write(self._best_path, checkpoints.networks(self._learner.state()), info)
 
     def _score_of(self, policy: Any) -> float | None:
         options = self._config.run
-        return _scores_of(self._play([policy], options.eval_episodes)).get(options.best_tag)
+        return _scores_of(self._play(Trained([policy]), options.eval_episodes)).get(
+            options.best_tag
+        )
 
 
 def _scores_of(result: Evaluation | None) -> dict[str, float]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,9 @@ class History:
     has_reward: bool = False
     evaluations: list[tuple[int, float]] = field(default_factory=list)
     imitation: dict[str, float] = field(default_factory=dict)
+    baseline: dict[str, Any] | None = None
+    verdicts: list[Any] = field(default_factory=list)
+    """The findings of the last evaluation, once the run has ended."""
 
     def add(self, step: int, total_steps: int, rollout: Rollout) -> None:
         self.has_reward = self.has_reward or bool(rollout.rewards.any())
@@ -72,7 +76,7 @@ def diagnose(
         go_on = f"tfrl resume {quoted(run)} --steps {2 * counters.step}"
         judge = _of_ratings if has_rivals and history.has_reward else _of_returns
         found += judge(history, config, counters.step, go_on, is_over)
-    return found
+    return found + [Finding(*x) for x in history.verdicts]
 
 
 def _of_imitation(history: History) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from tfrl.experience.source import Source
 from tfrl.options.agent import AgentOptions
 from tfrl.runs.progress import Counters
 from tfrl.training.budget import Budget
+from tfrl.training.limits import Prices
 
 if TYPE_CHECKING:
     from tfrl.agents.protocol import Agent
@@ -29,6 +30,7 @@ def updates(
     source: Source,
     counters: Counters,
     budget: Budget,
+    prices: Prices,
 ) -> Iterator[Update]:
     """Collect and learn until the run is done. An update has no steps while the source waits.
 
@@ -42,7 +44,8 @@ def updates(
             yield Update(0, {})
             if budget.is_spent:
                 return
-        metrics = learn(agents[group := int(rollout.group or 0)], rollout)
+        priced, metrics = prices.charge(rollout, budget.total_steps)
+        metrics |= learn(agents[group := int(rollout.group or 0)], priced)
         metrics = {f"{name}/group_{group}": x for name, x in metrics.items()} if group else metrics
         for name, value in sorted(metrics.items()):
             if not math.isfinite(value):
@@ -59,7 +62,8 @@ def updates(
 
 def request_of(agent: "Agent", options: AgentOptions, step: int, total_steps: int) -> Request:
     hold = max_hold(step / total_steps, options.sticky_noise)
-    return replace(agent.request(step, total_steps), max_noise_hold=hold)
+    group_size = getattr(options, "group_size", 1)
+    return replace(agent.request(step, total_steps), max_noise_hold=hold, group_size=group_size)
 
 
 def learn(agent: "Agent", rollout: Rollout) -> dict[str, float]:

@@ -15,6 +15,7 @@ from tfrl.core.errors import listed
 from tfrl.datasets.reading import read_episodes
 from tfrl.envs.process_batch import ProcessDied
 from tfrl.experience.source import Source
+from tfrl.exporting.entrants import entrant
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
 from tfrl.runs.progress import Counters, Progress
@@ -103,6 +104,7 @@ class Trainer:
         imitation = [Imitation(run, episodes)] if episodes else []
         if imitation and not saved:
             history.imitation = imitation[0].pretrain()
+        baseline = entrant(config.run.baseline, config.seed) if config.run.baseline else None
         self.finished = False
         self.source: Source | None = None
         if config.run.logs and not is_over:
@@ -125,7 +127,10 @@ class Trainer:
         log.info("The policy: %s.", learner.agent.policy.outline)
 
         self.recorder = stack.enter_context(closing(Recorder(directory, config, learner, step)))
-        evaluator = Evaluator(directory, config, learner, self.source, lambda: interrupts.requested)
+        evaluator = Evaluator(
+            directory, config, learner, self.source, lambda: interrupts.requested, baseline
+        )
+        self._prices = evaluator.prices
         evaluator.restore(saved)
         evaluation = Evaluation(run, stack.enter_context(closing(evaluator)), self.recorder)
         logs, checkpointing = Logging(run, self.recorder), Checkpointing(run, directory, evaluator)
@@ -163,6 +168,7 @@ class Trainer:
             seconds=run.budget.seconds,
             steps_per_second=speed,
             metrics=run.metrics | totals,
+            baseline=run.history.baseline,
             is_offline=bool(run.config.run.logs),
             findings=self._diagnosis.findings() if run.is_concluded else [],
         )
@@ -177,7 +183,9 @@ class Trainer:
             from tfrl.networks import distributions
 
             distributions.import_in_the_background()
-        loop = updates(agents, run.config.options, self.source, run.counters, run.budget)
+        loop = updates(
+            agents, run.config.options, self.source, run.counters, run.budget, self._prices
+        )
         while not self.interrupts.requested:
             for callback in self._callbacks:
                 callback.before_update()

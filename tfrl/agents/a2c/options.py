@@ -27,7 +27,7 @@ class Options(ActorCriticOptions):
 
     @property
     def whole_episodes(self) -> bool:
-        return self.target == "monte-carlo"
+        return self.target == "monte-carlo" or super().whole_episodes
 
     def needs(self) -> dict[str, Any]:
         return super().needs() | {"--target gae": (self.target == "gae", "gae_lambda")}

@@ -27,7 +27,7 @@ class Agent:
     def __init__(
         self, spec: EnvSpec, options: Options, rng: np.random.Generator, compiler: Compiler
     ) -> None:
-        self.options, self._rng, self._total_steps = options, rng, 1
+        self.options, self._rng, self._total_steps, self._slots = options, rng, 1, 0
         self.policy = policy = self.make_policy(spec, options)
         self.imitation = ImitationLoss(policy, held=policy.actor_variables())
         self.optimizer = Optimizer(options, policy.trainable_variables, self.imitation.gate)
@@ -58,7 +58,7 @@ class Agent:
 
     def learn(self, rollout: Rollout) -> Metrics:
         """Algorithm 1: estimate advantages, then take several epochs of minibatch steps."""
-        options, slots = self.options, rollout.mask.size
+        options, slots = self.options, self._slots_for(rollout)
         samples, metrics = self.advantages(rollout)
         rows = samples.minibatches(
             self._rng, slots, options.batch_size, options.epochs, options.window
@@ -68,6 +68,14 @@ class Agent:
         metrics["policy/rare_stakes"] = float(progress["rare_scale"] > 0)
         metrics |= self._train(samples.padded(slots), rows, self.schedules.values | progress)
         return metrics | self.schedules.metrics
+
+    def _slots_for(self, rollout: Rollout) -> int:
+        """Whole episodes vary in length, and each new size of update would be compiled anew."""
+        if not self.options.whole_episodes:
+            return int(rollout.mask.size)
+        if not self._slots / 2 < rollout.steps <= self._slots:
+            self._slots = rollout.steps if rollout.mask.all() else int(1.3 * rollout.steps)
+        return self._slots
 
     def train_steps(self, samples: Samples, minibatches: tf.Tensor, schedule: Tensors) -> Metrics:
         self.optimizer.set_rate(schedule["learning_rate"])

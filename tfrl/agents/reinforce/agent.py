@@ -38,7 +38,9 @@ class Agent:
 
     @staticmethod
     def make_policy(spec: EnvSpec, options: Options) -> ActorCritic:
-        return ActorCritic(spec, options, "none", options.initial_log_std)
+        return ActorCritic(
+            spec, options, "none", options.initial_log_std, action_scale=options.action_scale
+        )
 
     def request(self, step: int, total_steps: int) -> Request:
         options = self.options
@@ -60,6 +62,7 @@ class Agent:
         ended = rollout.ended | self.rewards.terminal(rollout)
         add_up = returns.full_returns if options.returns == "full" else returns.rewards_to_go
         weights = add_up(rewards, ended, options.gamma)
+        weights = returns.against_group(weights, rollout.mask, options.group_size)
         samples = Samples.of(rollout, weights, weights, rollout.log_probs)
         if options.standardize == "off":
             return samples

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import EnvConfig, EnvSpec, GameSpec, Observations, batch_size
 from tfrl.core.errors import InputError
 from tfrl.envs.games.batch import GameBatch, Place
@@ -52,7 +51,7 @@ def random_moves(
 ) -> Observations:
     """Uniform over what is legal. The rows may share one draw."""
     rows, moves, start = batch_size(observations), {}, 0
-    draws = 1 if is_shared else rows
+    draws, masks = 1 if is_shared else rows, spec.legal(observations)
     for leaf in spec.actions:
         low, high = leaf.bounds()
         if leaf.kind == "box":
@@ -63,7 +62,7 @@ def random_moves(
         else:
             picks = []
             for count in leaf.choices():
-                legal = observations[MASK][:, start : start + count] if MASK in observations else 1
+                legal = 1 if masks is None else masks[:, start : start + count]
                 picks.append(((1 + rng.random((draws, count))) * legal).argmax(axis=1))
                 start += count
             values = np.take(leaf.ids, picks).T if leaf.ids else np.stack(picks, axis=1) + low
