@@ -109,3 +109,10 @@ class Order(gymnasium.Env):
     def step(self, order):
         self.time += 1
         return np.float32([0]), -abs(float(order[0]) - 12), self.time == 10, False, {}
+
+
+def noisy_sensor():
+    env = gymnasium.make("Pendulum-v1")
+    return gymnasium.wrappers.TransformObservation(
+        env, lambda x: x * np.float32(1 - 1e-6 * env.np_random.random()), None
+    )

@@ -103,3 +103,13 @@ def test_an_undeclared_table_gets_a_hint(cli):
 def test_a_random_player_obeys_a_mask():
     result = tfrl.evaluate("random", env="toy_work:Offers", env_arg={"masked": True}, seed=0)
     assert result.lengths == [5] * 10
+
+
+def test_a_rule_gets_a_sequence_as_it_was_given_and_shares_the_run_s_declaration(picker):
+    def highest(seen):
+        assert isinstance(seen["offers"], tuple)
+        return np.argmax([x[1] for x in seen["offers"]])
+
+    assert tfrl.evaluate(highest, env="toy_work:Offers", env_arg={"kind": "dict"}).mean_return == 0
+    chance, learned = tfrl.evaluate(["random", picker], seed=0)
+    assert chance.mean_return < -1 < learned.mean_return

@@ -46,11 +46,13 @@ def test_uneven_episodes_train_and_resume(how):
     ("env", "given", "preset", "size"),
     [
         ("toy_work:Weather", {}, "ppo-groups", 8),
-        ("toy_work:Weather", {"group_size": 1}, "ppo-groups", 1),
+        ("toy_work:Weather", {"group_size": 1}, "ppo-vectors", 1),
+        ("toy_work:noisy_sensor", {"agent": "ppo"}, "ppo-vectors", 1),
         ("toy_work:Weather", {"num_envs": 12}, "ppo-groups", 4),
         ("toy_work:Throttle", {"agent": "ppo"}, "ppo-vectors", 1),
         ("Acrobot-v1", {}, "ppo-vectors", 1),
         ("MountainCar-v0", {}, "ppo-vectors", 1),
+        ("LunarLanderContinuous-v3", {"agent": "ppo"}, "ppo-vectors", 1),
         ("LunarLander-v3", {}, "ppo-vectors", 1),
     ],
 )
@@ -89,3 +91,14 @@ def test_an_order_of_twelve_in_fifty_thousand_is_learned_and_exported():
     end = tfrl.train("toy_work:Order", steps=15_000, seed=0, xla=False, media=False)
     for policy in (end, tfrl.export(end, "m"), tfrl.export(end, "o", format="onnx")):
         assert tfrl.load(policy).act([[0]]).item() == pytest.approx(12, abs=1)
+
+
+def test_an_episode_without_an_end_goes_on_across_rollouts():
+    class Endless(Weather):
+        def step(self, action):
+            return *super().step(action)[:2], self.left == -2492, False, {}
+
+    end = tfrl.train("ppo", Endless, **small("ppo", steps=2000, group_size=2, batch_size=500))
+    assert (end.steps, end.episodes) == (2000, 0)
+    end = tfrl.train("ppo", Endless, **small("ppo", steps=5000, group_size=2, batch_size=500))
+    assert (end.steps, end.episodes) == (5000, 2)

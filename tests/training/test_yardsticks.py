@@ -8,6 +8,7 @@ from support import arrays_of, flags, points_of, small
 from toy_work import Throttle
 
 import tfrl
+from tfrl.config.resolve import resolve
 from tfrl.core.measures import Limit
 from tfrl.evaluation.results import Evaluation
 from tfrl.training.limits import missed
@@ -108,3 +109,28 @@ def test_a_faulty_declaration_is_refused_before_training(agent, options, cause):
     with pytest.raises(tfrl.InputError, match=cause):
         tfrl.train(agent, Throttle, run_dir="run", **options)
     assert not Path("run").exists()
+
+
+def test_a_limit_is_not_kept_by_the_episodes_that_happen_to_report_it():
+    result = Evaluation("task", 0, [0, 1], measures=[{}, {"won": 1}], traces=[0, 1])
+    assert "1 episodes lack it" in missed(result, [Limit("won", 0.9, -1)])
+
+
+def test_a_rule_does_not_get_the_policy_s_stacked_frames():
+    options = small("ppo", steps=32, frame_stack=3, env_arg={"luck": 0}, **JUDGED)
+    end = tfrl.train("ppo", "toy_work:Weather", baseline="toy_work:matching", **options)
+    assert end.baseline["mean_return"] == 8
+
+
+def test_the_verdict_is_on_the_best_checkpoint():
+    options = small("ppo", steps=640, learning_rate=0.3, eval_every=32, eval_episodes=2)
+    end = tfrl.train("ppo", Throttle, baseline="random", best_is="lowest", **options)
+    scores = [x["eval/return_mean"] for x in points_of(end) if "eval/return_mean" in x]
+    assert end.baseline["mean_return"] + end.baseline["difference"] == pytest.approx(min(scores))
+    assert min(scores) < scores[-1]
+
+
+def test_a_flag_adds_to_the_limits_of_a_file():
+    Path("limits.toml").write_text("[at_most]\nwear = 2.5")
+    config, _ = resolve(Throttle, None, {"config": "limits.toml", "at_most": "life=9"})
+    assert config.run.at_most == {"wear": 2.5, "life": 9}

@@ -18,8 +18,9 @@ from tfrl.config.preset import named_preset, tuned_preset
 from tfrl.config.reading import canonical_keys, read_config_file
 from tfrl.config.recipes import Recipe, choose, for_logs
 from tfrl.config.starting import options_of
-from tfrl.core.env_spec import EnvSpec
-from tfrl.core.errors import InputError
+from tfrl.core.env_spec import EnvConfig, EnvSpec
+from tfrl.core.errors import InputError, flag
+from tfrl.core.measures import Limit
 from tfrl.datasets.reading import read_logs
 from tfrl.envs.build_games import probe
 from tfrl.envs.trials import Findings, try_out
@@ -132,10 +133,8 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
     has_limits = bool(limits := validate(RunOptions, bounds).limits)
     recipe = for_logs(str(agent))
     if spec and not _is_set(chosen, "logs"):
-        trial = Findings if preset or wanted else partial(try_out, env, spec, limits)
-        needs_ppo = (
-            has_limits or _is_set(chosen, "action_scale") or str(chosen.get("group_size", 1)) != "1"
-        )
+        needs_ppo = has_limits or _is_set(chosen, "action_scale") or "group_size" in chosen
+        trial = Findings if preset or wanted else partial(_tried, env, spec, limits, chosen)
         recipe = choose(spec, agent, trial, needs_ppo)
     if preset:
         reason = "" if wanted else f"Chose the preset {preset.name}, which is tuned for {env.id}."
@@ -189,6 +188,16 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
     return values, recipe.reason, spec
 
 
+def _tried(env: EnvConfig, spec: EnvSpec, limits: list[Limit], chosen: Values) -> Findings:
+    """What random play shows, but for what the user has settled."""
+    found, may_group = try_out(env, spec, limits), True
+    with suppress(ValueError):
+        size = chosen.get("group_size") or math.gcd(8, parse_count(chosen.get("num_envs", 8)))
+        may_group = parse_count(size) > 1
+    scale = None if "action_scale" in chosen else found.action_scale
+    return Findings(found.has_luck and may_group, scale)
+
+
 def _network_options(chosen: Values) -> AgentOptions:
     return validate(AgentOptions, {x: chosen[x] for x in chosen.keys() & {"network", "raw_inputs"}})
 
@@ -230,11 +239,11 @@ def _is_set(values: Values, name: str) -> bool:
 
 def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> Values:
     merged = {**base, **over}
-    if "env_arg" in base and "env_arg" in over:
+    for name in {"env_arg", "at_most", "at_least"} & base.keys() & over.keys():
         try:
-            merged["env_arg"] = parse_env_args(base["env_arg"]) | parse_env_args(over["env_arg"])
+            merged[name] = parse_env_args(base[name]) | parse_env_args(over[name])
         except InputError:
             raise
         except (ValueError, TypeError):
-            raise InputError("--env-arg should be KEY=VALUE.") from None
+            raise InputError(f"{flag(name)} should be KEY=VALUE.") from None
     return merged

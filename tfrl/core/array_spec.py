@@ -41,6 +41,8 @@ class ArraySpec:
     """Whether its rows are like things, of any number and in no order. Zeros are padding."""
     is_picked: bool = False
     """Whether the action's first choices are those rows."""
+    item: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Of a `Sequence`: each thing's `shape` and `dtype`, and whether it `is_stacked`."""
     columns: list[str] = field(default_factory=list, compare=False)
     """The heading of each element, in the log that the leaf was inferred from."""
 
@@ -165,17 +167,25 @@ def padded(leaf: ArraySpec, lists: Any) -> np.ndarray:
     """A batch of lists, with rows of zeros to make them all as long, and none empty."""
     if isinstance(lists, np.ndarray) and lists.ndim == 3 and lists.shape[1]:
         return lists
-    batch = np.zeros(
-        (len(lists), max([1, *map(np.size, lists)]) // leaf.shape[1] or 1, leaf.shape[1])
-    )
-    for own, rows in zip(batch, lists, strict=True):
-        if np.size(rows) and np.shape(rows)[1:] != (leaf.shape[1],):
-            raise InputError(
-                f"{leaf.name} must have the shape [batch, rows, {leaf.shape[1]}]. For one "
-                "observation, add a batch axis of 1."
-            )
-        own[: len(rows)] = np.reshape(rows, (-1, leaf.shape[1]))
+    try:
+        each = [np.asarray(x, float) for x in lists]
+        if any(x.size and (x.ndim < 2 or x[0].size != leaf.shape[1]) for x in each):
+            raise ValueError
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{leaf.name} must be numbers of the shape [batch, rows, {leaf.shape[1]}]. For one "
+            "observation, add a batch axis of 1."
+        ) from None
+    batch = np.zeros((len(each), max([1, *(len(x) for x in each if x.size)]), leaf.shape[1]))
+    for own, rows in zip(batch, each, strict=True):
+        own[: rows.size // leaf.shape[1]] = rows.reshape(-1, leaf.shape[1])
     return batch
+
+
+def unpadded(leaf: ArraySpec, rows: np.ndarray) -> Any:
+    """One `Sequence`, as its environment gave it."""
+    things = rows[rows.any(axis=1)].astype(leaf.item["dtype"]).reshape(-1, *leaf.item["shape"])
+    return things if leaf.item["is_stacked"] else tuple(things)
 
 
 def nested(leaves: list[ArraySpec], values: Mapping[str, Any], depth: int = 0) -> Any:

@@ -279,7 +279,7 @@ class EnvSpec:
         if len(leaves) > 1 and len(set(map(len, leaves.values()))) > 1:
             raise InputError(f"These must have one batch size: {', '.join(leaves)}.")
         if (legal := self.legal(leaves)) is not None and (stuck := self.nothing_legal(legal)).any():
-            cause = MASK if MASK in leaves else "An empty list"
+            cause = MASK if MASK in leaves else "An empty list, with no --other-choices,"
             raise InputError(
                 f"{cause} leaves no legal action in row {stuck.argmax()} of the batch."
             )

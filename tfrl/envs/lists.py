@@ -17,6 +17,8 @@ DEFAULT_ROWS = 64
 class _Rows(spaces.Box):
     """A `Sequence` after padding."""
 
+    item: dict[str, Any]
+
 
 class Padded(gymnasium.ObservationWrapper):
     """Each `Sequence` of a Box, alone or in a Dict, gets a fixed number of rows."""
@@ -28,8 +30,13 @@ class Padded(gymnasium.ObservationWrapper):
             is_picked = config.pick == (key or "observation") and hasattr(env.action_space, "n")
             rows = config.max_rows or DEFAULT_ROWS
             if is_picked:
-                rows = max(1, int(env.action_space.n) - config.other_choices)
+                rows = int(env.action_space.n) - config.other_choices
+            if rows < 1:
+                raise InputError("--other-choices leaves the action no choice for a row. Lower it.")
             self._spaces[key] = _Rows(-np.inf, np.inf, (rows, np.prod(space.shape, dtype=int)))
+            is_stacked = (env.observation_space[key] if key else env.observation_space).stack
+            item = {"shape": [*space.shape], "dtype": str(space.dtype), "is_stacked": is_stacked}
+            self._spaces[key].item = item
         whole = env.observation_space
         self.observation_space = self._spaces.get(None) or spaces.Dict(
             [*(whole.spaces | self._spaces).items()]
@@ -87,7 +94,7 @@ def with_lists(
             )
         leaves[keys.index(name)] = replace(leaf, rows="list", is_picked=option == "pick")
     leaves = [
-        replace(x, rows="sequence") if isinstance(y, _Rows) else x
+        replace(x, rows="sequence", item=y.item) if isinstance(y, _Rows) else x
         for x, y in zip(leaves, parts, strict=True)
     ]
     if config.frame_stack not in (None, 1) and any(x.rows for x in leaves):

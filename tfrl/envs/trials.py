@@ -1,10 +1,12 @@
 """What a little random play shows of a task: how much of it is luck, and what size of action."""
 
-import copy
+import math
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,8 @@ from tfrl.envs.build import build_envs
 from tfrl.envs.games.traits import random_moves
 from tfrl.system import seeds
 
-_LONGEST_EPISODE, _SHORTEST_EPISODE, _PAIRS, _SECONDS = 1000, 5, 8, 3.0
+_LONGEST_EPISODE, _SHORTEST_EPISODE, _PAIRS, _SECONDS = 1000, 5, 8, 5.0
+_LUCK = 0.01  # The least change of the rewards that counts, as a share of their spread.
 _NARROW = 0.05  # Of the bounds' width.
 
 
@@ -28,7 +31,11 @@ class Played(NamedTuple):
     measures: list[dict[str, float]]
     seen: np.ndarray
     """[steps, environments, numbers], while all were playing."""
-    draws_as_it_goes: bool
+    rewards: np.ndarray
+    """[steps, environments], likewise."""
+
+
+Play = Callable[..., Played]
 
 
 class Findings(NamedTuple):
@@ -41,21 +48,31 @@ def try_out(config: EnvConfig, spec: EnvSpec, limits: list[Limit]) -> Findings:
     if config.single_instance or spec.capabilities & {"threads", "vector"}:
         return Findings()
     with (
-        suppress(InputError, RunError),
+        suppress(InputError, RunError, TimeoutError),  # A slow simulator is better off with replay.
         seeds.own_globals(0),
         closing(build_envs(config, 2, pausable=True)) as pair,
     ):
-        first, end = random_episodes(pair, 0, most=_LONGEST_EPISODE), time.monotonic() + _SECONDS
-        if scale := _useful_scale(pair, first, limits, end):
-            first = random_episodes(pair, 0, scale, _LONGEST_EPISODE)
-        return Findings(_has_luck(pair, first, scale, end), scale)
+        end = time.monotonic() + _SECONDS
+        play = partial(random_episodes, pair, most=_LONGEST_EPISODE, end=end)
+        first = play(0)
+        if scale := _useful_scale(spec, play, first, limits):
+            first = play(0, scale)
+        return Findings(_has_luck(spec, partial(play, scale=scale), first), scale)
     return Findings()
 
 
 def random_episodes(
-    envs: EnvBatch, seed: int, scale: float | None = None, most: int = 10_000
+    envs: EnvBatch,
+    seed: int,
+    scale: float | None = None,
+    most: int = 10_000,
+    end: float = math.inf,
+    only_luck: bool = False,
 ) -> Played:
-    """All from one seed. With a `scale`, actions span twice that, as near to 0 as can be."""
+    """All from one seed. With a `scale`, actions span twice that, as near to 0 as can be.
+
+    With `only_luck`, all take the same actions, and the first has other draws after its start.
+    """
     spec, rng, size = envs.spec, np.random.default_rng(seed), envs.size
     if scale is not None:
         low, high = spec.action.bounds()
@@ -64,32 +81,37 @@ def random_episodes(
         spec = replace(spec, action=replace(spec.action, **narrow))
     observations, active = envs.reset(np.full(size, seed)), np.ones(size, bool)
     returns, lengths, measures = np.zeros(size), np.zeros(size, int), [dict[str, float]()] * size
-    seen, before, draws = [], _generator_state(envs), False
+    seen, rewards = [], []
+    for env in getattr(envs, "envs", [])[:only_luck]:
+        if (generator := getattr(env.unwrapped, "_np_random", None)) is not None:
+            generator.random(1000)
     while active.any() and lengths.max() < most:
+        if time.monotonic() > end:
+            raise TimeoutError
+        actions = random_moves(spec, observations, rng, is_shared=only_luck)
+        step = envs.step(actions if spec.action_parts else actions["action"], active)
         if active.all():
             seen.append(np.hstack([observations[x.name].reshape(size, -1) for x in spec.inputs]))
-            draws = draws or (len(seen) < 20 and _generator_state(envs) != before)
-        actions = random_moves(spec, observations, rng)
-        step = envs.step(actions if spec.action_parts else actions["action"], active)
+            rewards.append(step.rewards)
         observations, returns, lengths = step.observations, returns + step.rewards, lengths + active
         measures = [step.measures.get(n, x) for n, x in enumerate(measures)]
         active = active & ~(step.terminated | step.truncated)
-    return Played(returns, np.where(active, 0, lengths), measures, np.array(seen), draws)
+    return Played(
+        returns, np.where(active, 0, lengths), measures, np.array(seen), np.array(rewards)
+    )
 
 
-def _useful_scale(pair: EnvBatch, widest: Played, limits: list[Limit], end: float) -> float | None:
+def _useful_scale(spec: EnvSpec, play: Play, widest: Played, limits: list[Limit]) -> float | None:
     """The widest random actions that cost at most twice what the best do, if those are narrow."""
-    action = pair.spec.action
+    action = spec.action
     if action.kind != "box" or not action.is_bounded:
         return None
     width = float(np.ptp(action.bounds(), axis=0).max()) / 2
-    played = {width: widest, 0.0: random_episodes(pair, 0, 0, _LONGEST_EPISODE)}
+    played = {width: widest, 0.0: play(0, 0)}
     wide, still = (x.returns.mean() for x in played.values())
     if wide >= still - 4 * abs(still) or (not still and width <= 1):  # Bounds of 1 are meant.
         return None
-    for scale in width * 10 ** -np.arange(0.5, 6.5, 0.5):
-        if time.monotonic() < end:
-            played[scale] = random_episodes(pair, 0, scale, _LONGEST_EPISODE)
+    played |= {scale: play(0, scale) for scale in width * 10 ** -np.arange(0.5, 6.5, 0.5)}
     # The reward may leave out all that acting is for, if a limit says it.
     allowed = _excesses(widest, limits).clip(0)
     returns = {
@@ -107,22 +129,25 @@ def _excesses(played: Played, limits: list[Limit]) -> np.ndarray:
     return np.array([x.sign * (mean - x.bound) for x, mean in zip(limits, means, strict=True)])
 
 
-def _has_luck(pair: EnvBatch, first: Played, scale: float | None, end: float) -> bool:
-    """Groups compare copies step by step, so their episodes must keep in step."""
-    played = [first]
-    while True:
-        lengths = played[-1].lengths
-        if not _SHORTEST_EPISODE <= lengths.min() >= 0.8 * lengths.max():
-            return False
-        if len(played) == 2 and (first.draws_as_it_goes or _shows_outside_world(*played)):
-            return bool(np.ptp([x.returns for x in played]))
-        # Where a start alone is the luck, replay learns continuous actions sooner.
-        if len(played) == 2 and (not pair.spec.choices or not np.ptp([x.returns for x in played])):
-            return False
-        if len(played) == _PAIRS or (len(played) > 2 and time.monotonic() > end):
-            returns = np.array([x.returns for x in played])
-            return bool(returns.var(axis=1, ddof=1).mean() < 0.5 * returns.var(ddof=1))
-        played.append(random_episodes(pair, len(played), scale, _LONGEST_EPISODE))
+def _has_luck(spec: EnvSpec, play: Play, first: Played) -> bool:
+    if not _keeps_in_step(first) or not _keeps_in_step(second := play(1)):
+        return False
+    if not np.ptp([first.returns, second.returns]):
+        return False
+    rewards = play(0, only_luck=True).rewards
+    has_chance = np.abs(np.diff(rewards)).mean() > _LUCK * rewards.std()
+    goes_on = has_chance or _shows_outside_world(first, second)
+    if not (goes_on or spec.choices):  # If only the start is luck, replay learns a Box sooner.
+        return False
+    played = [first, second, *map(play, range(2, _PAIRS // 2 if goes_on else _PAIRS))]
+    returns = np.array([x.returns for x in played])
+    is_shared = returns.var(axis=1, ddof=1).mean() < 0.5 * returns.var(ddof=1)
+    return bool((goes_on or is_shared) and all(map(_keeps_in_step, played)))
+
+
+def _keeps_in_step(played: Played) -> bool:
+    """Groups compare copies step by step."""
+    return bool(_SHORTEST_EPISODE <= played.lengths.min() >= 0.9 * played.lengths.max())
 
 
 def _shows_outside_world(first: Played, second: Played) -> bool:
@@ -131,9 +156,3 @@ def _shows_outside_world(first: Played, second: Played) -> bool:
     own, other = first.seen[:steps].astype(float), second.seen[:steps].astype(float)
     is_shared = (own[:, 0] == own[:, 1]).all(axis=0) & (other[:, 0] == other[:, 1]).all(axis=0)
     return bool((is_shared & (np.ptp(own[:, 0] - other[:, 0], axis=0) > 0)).any())
-
-
-def _generator_state(envs: Any) -> Any:
-    first = getattr(envs, "envs", [None])[0]
-    generator = getattr(getattr(first, "unwrapped", None), "_np_random", None)
-    return copy.deepcopy(getattr(getattr(generator, "bit_generator", None), "state", None))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrl.core.array_spec import MASK, MEMORY, ArraySpec, by_name, nested
+from tfrl.core.array_spec import MASK, MEMORY, ArraySpec, by_name, nested, unpadded
 from tfrl.core.env_spec import EnvConfig, EnvSpec, Observations
 from tfrl.core.errors import InputError, UserCodeError
 from tfrl.core.policy import Decision, Player
@@ -185,11 +185,7 @@ class Function(Contestant):
             )
         function, takes = self._seated[seat]
         plain = {name: x.copy() if x.ndim else x.item() for name, x in leaves.items()}
-        plain |= {
-            x.name: plain[x.name][plain[x.name].any(axis=1)]
-            for x in spec.inputs
-            if x.rows == "sequence"
-        }
+        plain |= {x.name: unpadded(x, plain[x.name]) for x in spec.inputs if x.item}
         offered = {"mask": plain.get(MASK), "seat": seat or None}
         keywords = {key: x for key, x in offered.items() if x is not None and key in takes}
         seen = nested(spec.inputs, plain)

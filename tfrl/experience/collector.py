@@ -18,6 +18,8 @@ from tfrl.system.seeds import environment_seeds
 
 LONGEST_WHOLE_EPISODE = 100_000
 
+_LONGEST_GROUP_ROLLOUT = 1000  # Longer episodes, which may never end, go on in the next one.
+
 
 class Behaviour(Protocol):
     """The exploring side of a policy."""
@@ -59,6 +61,7 @@ class Collector:
         if self._memory:
             blank = np.zeros((envs.size, *self._memory.shape), self._memory.dtype)
             self._observations = self._observations | {MEMORY: blank}
+        self._groups: _EpisodePacer | None = None
         # Not from the seed: a restarted worker must not pass for the one it replaces.
         self._streams = secrets.randbits(62) + np.arange(envs.size)
         self._sequence = np.zeros(envs.size, np.int64)
@@ -67,11 +70,11 @@ class Collector:
 
     def collect(self, request: Request) -> Rollout:
         if request.group_size > 1:
-            count = self.envs.size // request.group_size
-            self.restart(
-                self.envs.reset(environment_seeds(self._rng, count).repeat(request.group_size))
-            )
             request = replace(request, whole_episodes=True, episodes=self.envs.size, steps=0)
+            if not (self._groups and self._groups.active.any()):
+                seeds = environment_seeds(self._rng, self.envs.size // request.group_size)
+                self.restart(self.envs.reset(seeds.repeat(request.group_size)))
+                self._groups = _EpisodePacer(request, self.envs.size)
         if request.whole_episodes and not self.envs.can_pause:
             raise InputError(
                 "The agent asks for whole episodes, and these environments cannot pause. Give its "
@@ -79,7 +82,7 @@ class Collector:
             )
         self._before_rollout(request)
         size, explore = self.envs.size, self._behaviour.explore
-        pacer = _EpisodePacer(request, size) if request.whole_episodes else None
+        pacer = self._groups or (_EpisodePacer(request, size) if request.whole_episodes else None)
         first_observations = self._observations
         steps: list[Step] = []
         everyone = np.ones(size, bool)
@@ -103,6 +106,8 @@ class Collector:
             if pacer:
                 masks.append(pacer.active)
                 pacer.advance(step)
+                if self._groups and len(steps) == _LONGEST_GROUP_ROLLOUT:
+                    break
             else:
                 masks.append(everyone if step.restarted is None else ~step.restarted)
 

@@ -109,6 +109,9 @@ def in_one_environment(players: list[Contestant], options: EpisodeOptions) -> Ep
             )
     for player in players:  # Since it is about to pass for the user's own choice.
         _check_trusted(player, options)
+        if not player.trained_on and (first.pick or first.max_rows):
+            declared = {x: getattr(first, x) for x in ("pick", "max_rows", "other_choices")}
+            player.trained_on = EnvConfig(first.id, action_mask=options.action_mask, **declared)
     same = {"env": first.id, "env_arg": first.args, "wrapper": first.wrappers, "game": first.game}
     return options.model_copy(update=same | {"max_episode_steps": first.max_episode_steps})
 

@@ -398,6 +398,11 @@ class RunOptions(Options):
             raise ValueError("--publish-to needs evaluation to find the best. Set --eval-every.")
         if (self.baseline or self.limits) and not self.evaluates:
             raise ValueError("--baseline and limits need evaluation. Set --eval-every.")
+        if self.limits and self.store:
+            raise ValueError("Limits do not work through --store. Use --workers.")
+        for key in self.at_most.keys() & self.at_least.keys():
+            if self.at_most[key] < self.at_least[key]:
+                raise ValueError(f"--at-most and --at-least leave no value for {key}.")
         if self.eager and self.xla:
             raise ValueError("--eager and --xla contradict each other. Drop one.")
         if self.gpu_memory_fraction and self.device == "cpu":

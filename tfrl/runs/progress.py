@@ -66,7 +66,7 @@ class Progress:
     findings: list[Finding]
     """Once the run has ended. It is empty if the run learned and levelled off."""
     baseline: dict[str, Any] | None = None
-    """With --baseline: its `mean_return`, and the latest `difference`, from `low` to `high`."""
+    """With --baseline: its `mean_return`, and the best checkpoint's `difference`."""
     is_offline: bool = False
     """Whether it learns from --logs, so that a step is an update."""
 
@@ -84,7 +84,9 @@ class Progress:
             )
         if self.eval_return is not None:
             score += f", final evaluation {score_text(self.eval_return)}"
-        compared = f"{against_baseline(self.baseline)}\n" if self.baseline else ""
+        compared = (
+            f"At the best checkpoint: {against_baseline(self.baseline)}\n" if self.baseline else ""
+        )
         speed = f" ({self.steps_per_second:,.0f} steps/s)" if self.steps_per_second else ""
         return (
             f"{self.steps:,} steps in {self.seconds:.0f} s{speed}; {score}.\n{compared}"

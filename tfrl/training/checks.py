@@ -169,13 +169,14 @@ def _check_limits(config: Config, spec: EnvSpec) -> None:
         return
     if not config.options.is_on_policy or spec.capabilities & {"threads", "vector"}:
         raise InputError("Limits need ppo, a2c or reinforce, and no Atari or vector environment.")
-    with seeds.own_globals(0), closing(build_envs(config.env, 1, pausable=True)) as envs:
-        shown = {key for seed in range(3) for key in random_episodes(envs, seed).measures[0]}
-    if keys := [x.key for x in limits if x.key not in shown]:
-        raise InputError(
-            f"The last `info` of {config.env_id} has no number {keys[0]}.{suggest(keys[0], shown)} "
-            f"It has: {listed(sorted(shown)) or 'no numbers'}."
-        )
+    for env in [config.env, config.eval_env][: 1 + (config.eval_env != config.env)]:
+        with seeds.own_globals(0), closing(build_envs(env, 1, pausable=True)) as envs:
+            shown = {key for seed in range(3) for key in random_episodes(envs, seed).measures[0]}
+        if key := next((x.key for x in limits if x.key not in shown), None):
+            raise InputError(
+                f"The last `info` of {env.id} has no number {key}.{suggest(key, shown)} "
+                f"It has: {listed(sorted(shown)) or 'no numbers'}."
+            )
 
 
 def warn_of_idle_options(config: Config, spec: EnvSpec) -> None:

@@ -3,12 +3,16 @@
 import logging
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from tfrl.config.builder import Learner, build_policy
 from tfrl.config.config import Config
+from tfrl.core.env_spec import EnvConfig
+from tfrl.core.errors import InputError
+from tfrl.envs.build_games import probe
 from tfrl.envs.games.batch import Games
 from tfrl.evaluation.contestants import Contestant, RandomPlayer, Trained
 from tfrl.evaluation.episodes import play_episodes
@@ -30,6 +34,11 @@ from tfrl.training.yardsticks import Yardsticks, tags_of
 
 log = logging.getLogger(__name__)
 
+_VIEW = (
+    "frames", "image_size", "grayscale", "frame_stack", "channels",
+    "action_mask", "lists", "pick", "other_choices", "seat_input",
+)  # fmt: skip
+
 
 class Evaluator:
     """It has environments and seeds of its own, so it never changes what is learned."""
@@ -46,11 +55,10 @@ class Evaluator:
         self._run, self._config, self._learner, self._source = run, config, learner, source
         self._should_stop, self._has_played = should_stop, False
         self._table: Games | None = None
-        self._yardsticks = Yardsticks(run.spec, config.run, baseline, self._play)
         self.prices = Prices(config.run.limits)
         self._latest: Evaluation | None = None
         self.comparison: dict[str, Any] | None = None
-        """Of the latest evaluation with the baseline."""
+        """Of the best checkpoint with the baseline."""
         self._ladder = Ladder() if run.spec.has_rivals else None
         collector = source.collector if isinstance(source, LocalSource) else None
         is_borrowed = config.env.single_instance and isinstance(collector, Collector)
@@ -70,6 +78,8 @@ class Evaluator:
         # No more to a process than training has, in case the simulator allows no more.
         width = max(config.options.num_envs, 0 if config.run.env_processes else DEFAULT_GAMES)
         self._width = 1 if alike[-1] else width
+        theirs = self._baseline_result(baseline) if baseline else None
+        self._yardsticks = Yardsticks(run.spec, config.run, theirs, self._play)
 
     def evaluate(self, step: int) -> dict[str, float]:
         """Score the present weights, and keep them if they are the best. Empty if interrupted."""
@@ -84,7 +94,7 @@ class Evaluator:
             result = self._latest = self._play(self._contestant(policies, 0), options.eval_episodes)
             scores, facts = _scores_of(result), dict[str, Any]()
             if comparison := result and self._yardsticks.compare(result):
-                facts["baseline"] = self.comparison = comparison
+                facts["baseline"] = comparison
                 scores |= tags_of(comparison)
             if result and options.limits:
                 self.prices.hear(beyond := excesses(result, options.limits))
@@ -100,12 +110,19 @@ class Evaluator:
                     "No evaluated episode ended with the --best-metric %s, so no best is kept. "
                     "Their info has: %s.", options.best_metric, ", ".join(keys) or "no numbers",
                 )  # fmt: skip
+            kept = self._best.get("baseline") or {}  # A resumed run may have another baseline.
+            self.comparison = (
+                kept if kept.get("name", "") == options.baseline else facts.get("baseline")
+            )
         return scores
 
     def findings(self) -> list[Finding]:
-        """What the last evaluation shows beside the limits, the baseline and constant actions."""
-        with self._own_globals():
-            found = list(self._yardsticks.findings(self._latest)) if self._latest else []
+        """How the best checkpoint stands beside the baseline, constant actions and the limits."""
+        found = list(self._yardsticks.behind_baseline(self.comparison))
+        # A single instance may be a real machine, which must not be held at its bounds.
+        if self._latest and self._best and not self._config.env.single_instance:
+            with self._own_globals():
+                found += self._yardsticks.behind_constant(self._latest, self._best["score"])
         if faults := self._best.get("limits_missed"):
             remedy = "Train for longer, or loosen it. Exporting it needs --force."
             found.append(Finding("limit_missed", f"No checkpoint kept {faults}. {remedy}"))
@@ -157,6 +174,22 @@ class Evaluator:
             self._has_played = True
             result.note_repeats()
         return result if len(result.returns) == episodes else None
+
+    def _baseline_result(self, baseline: Contestant) -> Evaluation | None:
+        """It sees the task as it does in `eval`, without this policy's stacked or scaled frames."""
+        config, own = self._config, baseline.trained_on or EnvConfig("")
+        names = _VIEW if baseline.trained_on else _VIEW[:5]
+        env = replace(config.eval_env, **{name: getattr(own, name) for name in names})
+        episodes = config.run.eval_episodes
+        with self._own_globals():
+            if env == config.eval_env:
+                return self._play(baseline, episodes)
+            if env.single_instance:
+                raise InputError(
+                    "With --single-instance, --baseline must see what the policy sees."
+                )
+            with closing(open_table(probe(env), env, 1)) as table:
+                return play_episodes(table, baseline, env.id, episodes, config.seed)
 
     def _rated(self, step: int, policies: list[Any], ladder: Ladder) -> dict[str, float]:
         """Against a random player and each earlier self. These weights then join the ladder."""

@@ -91,8 +91,8 @@ def excesses(result: Evaluation, limits: list[Limit]) -> np.ndarray:
     for limit in limits:
         counted = zip(result.measures, result.counted, strict=True)
         values = [limit.sign * x[limit.key] for x, counts in counted if counts and limit.key in x]
-        highest = values[0] if values else math.inf
-        if len(values) > 1:
+        highest = math.inf if _lacking(result, limit) else values[0]
+        if len(values) > 1 and highest < math.inf:
             error = _CHOOSING * np.std(values, ddof=1) / len(values) ** 0.5
             highest = intervals.around(np.mean(values), error, len(values))[1]
         found.append(highest - limit.sign * limit.bound)
@@ -103,9 +103,17 @@ def missed(result: Evaluation, limits: list[Limit]) -> str | None:
     """In words, if any is."""
     faults = []
     for limit, excess in zip(limits, excesses(result, limits), strict=True):
-        if excess > 0:
+        if count := _lacking(result, limit):
+            faults.append(
+                f"{limit} ({count} episodes lack it in their last `info`; give it in all)"
+            )
+        elif excess > 0:
             mean = result.info.get(limit.key, math.nan)
             is_near = limit.sign * (mean - limit.bound) <= 0
             doubt = f", which is too near to tell from {len(result.returns)} episodes" * is_near
             faults.append(f"{limit} (it has {mean:.3g}{doubt})")
     return "; ".join(faults) or None
+
+
+def _lacking(result: Evaluation, limit: Limit) -> int:
+    return sum(limit.key not in x for x in result.measures)

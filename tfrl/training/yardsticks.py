@@ -1,16 +1,15 @@
 """Whether a policy is worth having: beside its limits, the user's rule and a constant action."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import EnvSpec, score_text
-from tfrl.core.errors import UserCodeError
+from tfrl.core.errors import InputError, RunError
 from tfrl.core.measures import against_baseline
-from tfrl.evaluation.contestants import Constant, Contestant
+from tfrl.evaluation.contestants import Constant
 from tfrl.evaluation.results import Evaluation, difference
 from tfrl.options.run import RunOptions
 from tfrl.runs.progress import Finding
@@ -25,10 +24,11 @@ class Yardsticks:
         self,
         spec: EnvSpec,
         options: RunOptions,
-        baseline: Contestant | None,
+        baseline_result: Evaluation | None,
         play: Callable[..., Evaluation | None],
     ) -> None:
-        self._spec, self._options, self._baseline, self._play = spec, options, baseline, play
+        self._spec, self._options, self._play = spec, options, play
+        self._baseline_result = baseline_result
 
     def compare(self, result: Evaluation) -> dict[str, Any] | None:
         """With the baseline, as `--json` has it."""
@@ -38,31 +38,31 @@ class Yardsticks:
         measures = {"info": theirs.info, "policy_info": result.info}
         return facts | {"episodes": len(result.returns)} | difference(result, theirs) | measures
 
-    def findings(self, result: Evaluation) -> Iterator[Finding]:
+    def behind_baseline(self, comparison: dict[str, Any] | None) -> Iterator[Finding]:
         """A rival that breaks a limit is not held against the policy."""
-        theirs, comparison = self._baseline_result, self.compare(result)
+        theirs = self._baseline_result
         if theirs and comparison and comparison["difference"] < 0 and self._is_allowed(theirs):
             is_clear = comparison["high"] is not None and comparison["high"] < 0
             verdict = "is behind" if is_clear else "may be behind"
             message = f"The policy {verdict} the baseline. {against_baseline(comparison)}"
             yield Finding("below_baseline", message)
+
+    def behind_constant(self, latest: Evaluation, best_score: float) -> Iterator[Finding]:
         if self._spec.game or self._options.best_tag != "eval/return_mean":
             return
-        constant = self._likeliest_constant(result)
-        theirs = self._played(constant, len(result.returns), result) if constant else None
-        if constant and theirs and theirs.mean_return >= result.mean_return:
-            scores = f"{score_text(result.mean_return)}, and always taking "
-            scores += f"{constant.action.tolist()} scores {score_text(theirs.mean_return)}"
-            message = f"The policy is no better than a constant action. It scores {scores}."
-            yield from [Finding("no_better_than_constant", message)] * self._is_allowed(theirs)
+        constant = self._likeliest_constant(latest)
+        theirs = self._played(constant, len(latest.returns), latest) if constant else None
+        if constant and theirs and theirs.mean_return >= best_score and self._is_allowed(theirs):
+            yield Finding(
+                "no_better_than_constant",
+                f"The policy is no better than a constant action. It scores "
+                f"{score_text(best_score)}, and always taking {constant.action.tolist()} scores "
+                f"{score_text(theirs.mean_return)}.",
+            )
 
     def _is_allowed(self, result: Evaluation) -> bool:
         limits, means = self._options.limits, result.info
         return all(x.sign * (means.get(x.key, np.nan) - x.bound) <= 0 for x in limits)
-
-    @cached_property
-    def _baseline_result(self) -> Evaluation | None:
-        return self._play(self._baseline, self._options.eval_episodes) if self._baseline else None
 
     def _likeliest_constant(self, result: Evaluation) -> Constant | None:
         """The best in a few episodes, unless even that is far behind."""
@@ -76,7 +76,10 @@ class Yardsticks:
     def _played(self, constant: Constant, episodes: int, result: Evaluation) -> Evaluation | None:
         try:
             played = self._play(constant, episodes, max_steps=2 * max(result.lengths))
-        except UserCodeError:  # An environment may refuse an action that the policy avoids.
+        except (
+            InputError,
+            RunError,
+        ):  # An environment may refuse an action that the policy avoids.
             return None
         return played if played and not played.cut else None
 
