@@ -53,7 +53,7 @@ TASKS = {
 def scores(args):
     """By how much is the best checkpoint ahead of the rule, on the same 400 fresh episodes?
 
-    Each run has one core. Couriers and Servers had no part in the tuning.
+    Each run has one core. Couriers and Servers were not run during the tuning.
     """
     import rule_tasks
 

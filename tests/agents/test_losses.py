@@ -18,7 +18,7 @@ LOGITS = [0.0, math.log(3)]  # Probabilities of 1/4 and 3/4.
 ENTROPY = -(0.25 * math.log(0.25) + 0.75 * math.log(0.75))
 
 
-SCHEDULE = {"clip_range": 0.2, "entropy_weight": 0.1}
+SCHEDULE = {"clip_range": 0.2, "entropy_weight": 0.1, "rare_scale": 0.0}
 
 
 def samples(behaviour, initial=None):

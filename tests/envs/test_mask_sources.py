@@ -5,6 +5,7 @@ import pytest
 from gymnasium.vector.utils import concatenate, create_empty_array
 from toy_envs import Offering
 
+from tfrl.config.resolve import resolve
 from tfrl.core.env_spec import EnvConfig
 from tfrl.envs.build import build_envs
 
@@ -47,10 +48,8 @@ def test_no_mask_is_noticed_where_there_is_none(env, args):
 
 
 def test_masks_are_noticed_and_obeyed_in_other_processes():
-    config = EnvConfig("toy_envs:Offering", {"sources": ["info"]})
-    with closing(build_envs(config, 2, processes=1)) as envs:
-        envs.reset(np.arange(2))
-        assert "masks" in envs.spec.capabilities
+    options = {"env_arg": {"sources": ["info"]}, "env_processes": 1}
+    assert resolve("toy_envs:Offering", None, options)[0].env.action_mask
     config = EnvConfig("toy_envs:Offering", action_mask=True)
     with closing(build_envs(config, 2, processes=1)) as envs:
         assert len(list(play_legally(envs))) == 4

@@ -70,9 +70,8 @@ def resolve(
     by_hand = frozenset(given if is_whole and file else () if is_whole else values)
     if _is_set(values, "init_from") and "initial_log_std" in by_hand:
         raise InputError("--init-from takes that run's learned deviation. Drop --initial-log-std.")
-    if _is_set(values, "init_from") and (
-        "holdout_key" in by_hand or str(given.get("holdout", 0)) != "0"
-    ):
+    is_changed = "holdout_key" in by_hand or str(given.get("holdout") or 0) not in ("0", "none")
+    if _is_set(values, "init_from") and is_changed and not (is_whole and not file):
         raise InputError("--init-from holds out what that run did. Drop --holdout, or make it 0.")
     if _is_set(values, "minutes"):
         values.setdefault("steps", None)

@@ -49,6 +49,8 @@ def read_episodes(
         spec, episodes = read_minari(folders[0], spec)
     elif files:
         require("pyarrow", "Reading a CSV file", None)
+        import pyarrow
+
         from tfrl.datasets.csv_files import read_csv
 
         spec = spec or next(iter(recorded), None)
@@ -60,6 +62,7 @@ def read_episodes(
         # A writer may have been stopped before it had finished a header.
         files = [x for x in files if _has_a_line(x)] or files
         spec, episodes = read_csv(files, spec, columns, is_own=bool(recorded))
+        pyarrow.default_memory_pool().release_unused()
     else:
         raise InputError(f"{path} is neither a CSV file nor the folder of a Minari data set.")
     if not len(episodes):

@@ -2,7 +2,7 @@
 
     V[h](s) = the mean, over the steps with the policy's action in s, of r + gamma * V[h - 1](s')
 
-A state has no neighbours. Borrowing from nearby states gave intervals that did not hold.
+A state has no neighbours. No interval could say how wrong it is to borrow from nearby states.
 """
 
 import numpy as np
