@@ -172,7 +172,8 @@ def test_a_stopped_recording_keeps_the_episodes_that_ended_and_nothing_else(name
     assert not list(Path().glob(".*"))
 
 
-def test_an_episode_is_stored_while_others_of_its_batch_go_on():
+def test_an_episode_is_stored_while_others_of_its_batch_go_on(monkeypatch):
+    monkeypatch.setattr(Function, "plays_alone", False)
     envs = build_envs(EnvConfig("toy_envs:Counting", {"length": 0}), 4, pausable=True)
     table = OneSeat(envs)
     lengths = sorted(play_episodes(table, Function(lambda x: 0), "", 4, 0).lengths)
