@@ -11,7 +11,7 @@ from tfrl.config.reading import read_config_file, read_options
 from tfrl.config.resolve import resolve
 from tfrl.options.agent import AgentOptions
 from tfrl.options.base import Tag, option, parse_count, tagged
-from tfrl.options.run import EnvOptions
+from tfrl.options.env import EnvOptions
 from tfrl.options.uri import without_credentials
 
 TEXT = (

@@ -14,8 +14,9 @@ from tfrl.config.reading import read_options
 from tfrl.core.errors import InputError, flag, suggest
 from tfrl.options import commands
 from tfrl.options.base import Options, Tag, value_type
+from tfrl.options.env import EnvOptions
 from tfrl.options.removed import removed
-from tfrl.options.run import EnvOptions, RunOptions
+from tfrl.options.run import RunOptions
 from tfrl.options.sb3_names import our_name_for
 from tfrl.options.uri import without_credentials
 from tfrl.system.files import user_path

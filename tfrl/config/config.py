@@ -12,8 +12,9 @@ from tfrl.core.env_spec import EnvConfig, EnvSpec
 from tfrl.core.errors import InputError, flag, suggest
 from tfrl.options.agent import AgentOptions
 from tfrl.options.base import Tag, tagged, validate
+from tfrl.options.env import EnvOptions
 from tfrl.options.removed import removed
-from tfrl.options.run import EnvOptions, RunOptions
+from tfrl.options.run import RunOptions
 from tfrl.options.sb3_names import our_name_for
 from tfrl.options.uri import without_credentials
 

@@ -26,7 +26,8 @@ from tfrl.envs.build_games import probe
 from tfrl.envs.trials import Findings, try_out
 from tfrl.options.agent import AgentOptions, is_keras_file
 from tfrl.options.base import Tag, parse_count, tagged, validate
-from tfrl.options.run import EnvOptions, RunOptions, parse_env_args
+from tfrl.options.env import EnvOptions, parse_env_args
+from tfrl.options.run import RunOptions
 from tfrl.system import imports, seeds
 from tfrl.system.files import user_path
 

@@ -24,7 +24,7 @@ from tfrl.core.errors import InputError, damage_to, flag
 from tfrl.envs import ids
 from tfrl.options.agent import is_keras_file
 from tfrl.options.base import validate
-from tfrl.options.run import EnvOptions
+from tfrl.options.env import EnvOptions
 from tfrl.system import imports
 from tfrl.system.files import user_path
 

@@ -17,7 +17,8 @@ from tfrl.options.base import (
     option,
     parse_count,
 )
-from tfrl.options.run import ColumnNames, EnvArgs, GameKind, Wrappers
+from tfrl.options.env import EnvArgs, GameKind, Wrappers
+from tfrl.options.run import ColumnNames
 
 
 def _listed(value: Any) -> Any:

@@ -7,7 +7,8 @@ from tensorboard.plugins.hparams import api_pb2, summary, summary_v2
 from tfrl.agents.registry import BUILTIN_AGENTS, options_class
 from tfrl.config.config import Config
 from tfrl.options.base import Options, value_type
-from tfrl.options.run import EnvOptions, RunOptions
+from tfrl.options.env import EnvOptions
+from tfrl.options.run import RunOptions
 
 # TensorBoard opens on five options, those marked as differing before the rest. Left to guess
 # the columns, it would also bury the score among every other scalar.
