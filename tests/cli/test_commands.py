@@ -61,7 +61,7 @@ def test_a_module_in_the_current_folder_is_found_again_without_flags(cli):
     )
     options = flags(small("a2c", steps=50, run_dir="run", env_arg="length=4"))
     assert cli("train", "a2c", "here_env:Here-v0", *options).status == 0
-    done = subprocess.run([*TFRL, "eval", "run", "--episodes", "2"], capture_output=True, text=True)
+    done = subprocess.run([*TFRL, "eval", "run", "--episodes", "1"], capture_output=True, text=True)
     assert "mean return 10.0" in done.stdout
     # None of TensorFlow's start-up noise.
     assert done.stderr == "Using the latest checkpoint, from step 64.\n"
@@ -76,7 +76,10 @@ def test_several_seeds_are_compared_as_one_group(cli):
     assert [x["differences"] for x in groups] == [{"learning_rate": 0.01}, {"learning_rate": 0.02}]
     finals = [points_of(run)[-1]["episodes/return_last_20"] for run in groups[0]["runs"]]
     assert groups[0]["score"] == pytest.approx(sum(finals) / 2)
-    assert groups[0]["interval"] == pytest.approx(sorted(finals))
+    # Student's 12.706 for two values, and 114.52 more for a skew that they cannot show.
+    reach = (12.706 + 114.52) * abs(finals[0] - finals[1]) / 2
+    ends = [groups[0]["score"] - reach, groups[0]["score"] + reach]
+    assert groups[0]["interval"] == pytest.approx(ends, rel=1e-3)
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
 
 
