@@ -88,7 +88,8 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_no_child():
         [*TFRL, "train", "ppo", "near:Slow", *options], "log", start_new_session=True
     ) as process:
         wait_for(lambda: points_of("run"))
-        os.kill(int(os.listdir("seen")[0]), signal.SIGKILL)
+        # The learner has stepped it too, to see whether copies play alike.
+        os.kill(min({*map(int, os.listdir("seen"))} - {process.pid}), signal.SIGKILL)
         wait_for(lambda: points_of("run")[-1]["workers/replaced"] == 1)
         children = psutil.Process(process.pid).children(recursive=True)
         sockets = [
