@@ -73,7 +73,7 @@ def choose(
         changes["sticky_noise"] = 0
         changes["num_envs"] = max(1, preset.options.get("num_envs", 8) // len(spec.game.seats))
     if kind == "groups" and any(x.rows for x in spec.inputs):  # Each row costs as much as a step.
-        changes["steps"] = preset.options["steps"] // 2
+        changes["steps"] = preset.options["steps"] // 4
     if kind in ("vectors", "teams", "groups") and spec.time_limit:
         changes |= _within_an_episode(preset.options, spec.time_limit)
     actions = {"box": "continuous"}.get(spec.action.kind, spec.action.kind)
