@@ -97,6 +97,10 @@ def minatar_freeway():
     return _minatar("freeway")
 
 
+def minatar(game):
+    return _minatar(game)
+
+
 def cartpole_units():
     """Far from unit size: position in millimetres, angle in degrees, and 250 for each step."""
     gains, origins = np.array([1000, 1, 57, 0.01]), np.array([5000, 0, 90, 0])

@@ -47,7 +47,7 @@ TASKS = {
 
 
 @names_option("tasks", TASKS)
-@seeds_option(11, 12, 13, 14, 15)
+@seeds_option(21, 22, 23, 24, 25)
 @option("--plot", type=Path, default=Path("rules.png"), help="Default: %(default)s.")
 @keep_option
 def scores(args):

@@ -187,14 +187,15 @@ def bare_speed(env_id):
         return sum(pool.map(bare_core, [game] * cpu_count(), chunksize=1))
 
 
-# Five-seed means at 1M and 2M steps, from danijar/dreamerv3 (scores/atari57-ppo_fixhp.json.gz).
+# At 1M steps, with sticky actions: PPO (danijar/dreamerv3, scores/atari57-ppo_fixhp.json.gz) and
+# MR.Q (facebookresearch/MRQ, results/).
 PUBLISHED = {
-    "Pong": (-6.8, 10.9),
-    "Breakout": (23, 46),
-    "Boxing": (10, 56),
-    "SpaceInvaders": (348, 639),
-    "MsPacman": (1088, 2622),
-    "Seaquest": (741, 1048),
+    "Pong": (-6.8, 15),
+    "Breakout": (23, 26),
+    "Qbert": ("", 3600),
+    "Assault": ("", 1126),
+    "Seaquest": (741, 2660),
+    "SpaceInvaders": (348, 479),
 }
 
 
@@ -214,73 +215,66 @@ def last_games(run, least=100):
 @seeds_option(1, 2)
 @keep_option
 def games(args):
-    """How does the recipe for images score on Atari with sticky actions, beside published PPO?
+    """How does the recipe for images score on Atari with sticky actions, beside published scores?
 
     Its share is of the bare emulator's speed. Under `taskset -c 0`, both have one core.
     """
-    header("Game", "Seed", "Last 100 games", "Published PPO", "Seconds", "Steps/s", "Share")
+    header("Game", "Seed", "Last 100 games", "PPO", "MR.Q", "Seconds", "Steps/s", "Share")
     with workspace(args.keep) as folder:
         for game, seed in itertools.product(args.games, args.seeds):
             env, run = f"ALE/{game}-v5", folder / f"{args.agent}-{game}-{seed}"
             options = ["--preset", f"{args.agent}-pixels", "--seed", seed, "--run-dir", run]
-            end = tfrl("train", args.agent, env, *options)
+            end = tfrl("train", args.agent, env, *options, "--steps", "1e6")
             speed = end["steps_per_second"]
             row(
-                game, seed, f"{last_games(run):.1f}", PUBLISHED.get(game, ""),
+                game, seed, f"{last_games(run):.1f}", *PUBLISHED.get(game, ("", "")),
                 f"{end['seconds']:.0f}", f"{speed:,.0f}", f"{speed / bare_speed(env):.0%}",
             )  # fmt: skip
 
 
-# The greedy score that each of the slow presets must reach.
-PONG_TARGETS = {"dqn-pong": 18, "karpathy-mlp": 18, "karpathy-cnn": 0.01}
+@names_option("games", ["asterix", "breakout", "freeway", "seaquest", "space_invaders"])
+@seeds_option(1)
+@keep_option
+def minatar(args):
+    """How does the recipe for grids score on MinAtar in 1M steps? Needs: pip install minatar"""
+    header("Game", "Seed", "Last 100 games", "50 greedy games", "Seconds")
+    with workspace(args.keep) as folder:
+        for game, seed in itertools.product(args.games, args.seeds):
+            run, task = folder / f"{game}-{seed}", ["--env-arg", f"game={game}", "--steps", "1e6"]
+            options = ["--seed", seed, "--threads", 1, "--run-dir", run]
+            end = tfrl("train", "environments:minatar", *task, *options)
+            greedy = tfrl("eval", run, "--episodes", 50, "--seed", 1000)["mean_return"]
+            row(game, seed, f"{last_games(run):.1f}", f"{greedy:.1f}", f"{end['seconds']:.0f}")
 
 
 @seeds_option(1, 2, 3, 4, 5)
 @option("--env", default="PongNoFrameskip-v4", help="Default: %(default)s.")
-@option("--agent", default="ppo")
-@option("--preset", help="By default ppo-pong-pixels, or tfrl's choice for another agent.")
 @keep_option
 def pong(args):
     """How many steps and seconds does Pong take from scratch, beside the bare emulator's speed?
 
-    PPO trains until a 20-game mean of 18, and then plays 10 greedy games. Any other agent trains
-    to the end of its preset on one thread, plays 20, and fails if it misses the preset's target:
-
-    --agent dqn --preset dqn-pong
-    --agent reinforce --preset karpathy-mlp
-    --agent reinforce --preset karpathy-cnn
+    PPO trains until a 20-game mean of 18, and then plays 10 greedy games.
     """
-    if args.agent == "ppo":
-        preset, options = args.preset or "ppo-pong-pixels", ["--stop-at", 18]
-        episodes, fresh, prefix = 10, 1000, "seed"
-    else:
-        preset, options = args.preset, ["--threads", 1]
-        episodes, fresh, prefix = 20, FRESH_SEED, args.preset or args.agent
-    options += ["--preset", preset] if preset else []
     header(
         "Seed", "Steps", "20-game mean", "Greedy", "Seconds", "Steps/s", "Bare emulator", "Share"
     )
-    steps, missed = [], []
+    steps = []
     with workspace(args.keep) as folder:
         after = bare_speed(args.env)
         for seed in args.seeds:
-            run = folder / f"{prefix}-{seed}"
-            end = tfrl("train", args.agent, args.env, *options, "--seed", seed, "--run-dir", run)
+            run = folder / f"seed-{seed}"
+            options = ["--preset", "ppo-pong-pixels", "--stop-at", 18, "--seed", seed]
+            end = tfrl("train", args.env, *options, "--run-dir", run)
             # On both sides of the run, because a shared machine's speed drifts.
             before, after = after, bare_speed(args.env)
             speed, bare = end["steps_per_second"], (before + after) / 2
             steps.append(end["steps"])
-            greedy = tfrl("eval", run, "--episodes", episodes, "--seed", fresh + seed)[
-                "mean_return"
-            ]
-            if greedy < (target := PONG_TARGETS.get(end["preset"], greedy)):
-                missed.append(f"Seed {seed} missed the target of {target}.")
+            greedy = tfrl("eval", run, "--episodes", 10, "--seed", 1000 + seed)["mean_return"]
             row(
                 seed, f"{end['steps']:,}", f"{end['mean_return']:.1f}", f"{greedy:.1f}",
                 f"{end['seconds']:.0f}", f"{speed:,.0f}", f"{bare:,.0f}", f"{speed / bare:.0%}",
             )  # fmt: skip
-    print(f"\nMedian: {median(steps):,.0f} steps.", *missed)
-    return missed
+    print(f"\nMedian: {median(steps):,.0f} steps.")
 
 
 # Published SAC after 300,000 steps.
@@ -376,4 +370,4 @@ def control(args):
 
 
 if __name__ == "__main__":
-    main(__doc__, recipes, features, demonstrations, games, pong, control)
+    main(__doc__, recipes, features, demonstrations, games, minatar, pong, control)

@@ -363,3 +363,19 @@ class Walk(gymnasium.Env):
         distance = np.abs(np.subtract(achieved, goal))[..., 0]
         reward = -distance if self.has("dense") else 1.0 * (distance == 0)
         return reward - self.has("cost") * np.array(costs)
+
+
+class Sluggish(Toy):
+    """Pays its action for 20 steps. With a `file`, every copy passes its action through it."""
+
+    action_space = spaces.Box(0, 1, (1,))
+
+    def __init__(self, seconds=0.01, file=None, has_dice=False):
+        self.seconds, self.file, self.has_dice = seconds, file and Path(file), has_dice
+
+    def outcome(self, action):
+        if self.file:
+            self.file.write_text(str(action[0]))
+        time.sleep(self.seconds)
+        reward = float(self.file.read_text() or 0) if self.file else float(action[0])
+        return reward + self.has_dice * random.random(), False, self.time == 20

@@ -119,16 +119,15 @@ def test_the_demo_trains_exports_serves_and_plays(cli):
     done = cli("demo", "--seed", 0, "--steps", 1000, "--json")
     result = done.json
     assert "no sticky actions" in done.err
-    assert "ended below 18" in done.err and "trains on" not in done.err
+    assert "ended below 18" in done.err and "goes on" not in done.err
     assert Path(result["export"]["path"]).is_relative_to(result["train"]["run_dir"])
     assert (result["play"]["env"], result["play"]["version"]) == ("PongNoFrameskip-v4", 1)
     with av.open(result["video"]) as video:
         assert video.streams.video[0].frames == result["play"]["lengths"][0]
 
 
-def test_the_demo_gives_a_slow_seed_as_many_steps_again(tmp_path):
-    training = tfrl.Training(demo.ENV, preset=demo.PRESET, steps=1024, run_dir=tmp_path / "run")
-    end = demo.train_to_win(training, may_extend=True)
+def test_the_demo_goes_on_with_a_slow_seed(tmp_path):
+    end = demo.train_to_win(steps=1024, extend=2, run_dir=tmp_path / "run")
     assert (end.steps, end.total_steps) == (2048, 2048)
 
 

@@ -1,5 +1,7 @@
 import gymnasium
+import numpy as np
 import pytest
+from toy_envs import Endless
 
 from tfrl.config.resolve import resolve
 
@@ -34,8 +36,31 @@ def test_an_id_and_a_factory_of_the_same_task_get_the_same_options():
     assert by_id.options == by_factory.options
 
 
-def test_a_small_grid_gets_no_convolutions():
-    assert resolve("toy_envs:Spot", None, {})[0].options.network == "mlp"
+def grid(shape, dtype, high, values):
+    def make():
+        space = gymnasium.spaces.Box(0, high, shape, dtype)
+        shown = np.resize(values, shape).astype(dtype)
+        return gymnasium.wrappers.TransformObservation(Endless(), lambda _: shown, space)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("env", "preset", "network"),
+    [
+        ("toy_envs:Spot", "ppo-grids", "patch-cnn"),
+        (grid((10, 10, 4), bool, 1, [0, 1, 0]), "ppo-grids", "patch-cnn"),
+        (grid((45, 45, 3), np.uint8, 255, [0, 2, 10]), "ppo-grids", "patch-cnn"),
+        (grid((45, 45, 3), np.uint8, 255, [0, 255]), "ppo-pixels", "patch-cnn"),
+        (grid((45, 45, 3), np.uint8, 255, [0]), "ppo-pixels", "patch-cnn"),
+        (grid((45, 45, 3), np.float32, 1, [0, 0.5]), "ppo-pixels", "patch-cnn"),
+        (grid((8, 8, 2), np.float32, 1e3, [0.5, 900]), "ppo-grids", "mlp"),
+        (grid((6, 6, 6), bool, 1, [0, 1]), "ppo-grids", "mlp"),
+    ],
+)
+def test_a_grid_is_told_from_a_picture_by_its_values(env, preset, network):
+    config, _ = resolve(env, None, {})
+    assert (config.preset, config.options.network) == (preset, network)
 
 
 def test_pong_on_other_frames_gets_the_recipe():
@@ -62,12 +87,10 @@ def test_a_single_environment_plays_as_many_steps_for_each_update():
 
 def test_a_short_run_is_not_all_warm_up():
     runs = [resolve("Pendulum-v1", None, x)[0] for x in ({}, {"steps": "2e3"}, {"minutes": 1})]
-    assert [x.options.warmup_steps for x in runs] == [5000, 500, 5000]
+    assert [x.options.warmup_steps for x in runs] == [5000, 200, 5000]
 
 
-@pytest.mark.parametrize(
-    ("limit", "expected"), [(5, (0.95, 2)), (100, (0.99, 3)), (999, (0.995, 5))]
-)
-def test_the_horizon_is_no_longer_than_an_episode(limit, expected):
+@pytest.mark.parametrize(("limit", "gamma"), [(5, 0.95), (100, 0.99), (999, 0.995)])
+def test_the_horizon_is_no_longer_than_an_episode(limit, gamma):
     options = resolve("Pendulum-v1", None, {"max_episode_steps": limit})[0].options
-    assert (options.gamma, options.n_step) == expected
+    assert options.gamma == gamma

@@ -115,7 +115,7 @@ def test_a_slow_batch_does_not_age_while_a_timed_learner_waits(uri, store):
     config, _ = resolve("ppo", "CartPole-v1", small("ppo", store=uri, max_lag=0, minutes=10))
     counters = Counters(step=1000)
     source = StoreSource(config, built.policy.spec, built.agent.policy, "run", 0)
-    budget = Budget(config.run, counters, 1)
+    budget = Budget(config.run, counters, {"seconds": 1})
     loop = updates([built.agent], config.options, source, counters, budget, Prices([]))
     assert [next(loop) for _ in range(3)] == [(0, {}, None)] * 3
     arrays = collector.collect(Request(16)).to_arrays() | {"policy_version": np.array(1)}

@@ -61,6 +61,18 @@ def test_a_gain_that_is_small_beside_the_luck_of_short_episodes_is_learning():
     assert diagnose(history, config, Counters(step=step), Path("run"), is_over=False) == []
 
 
+@pytest.mark.parametrize(
+    ("steps", "gain", "name"),
+    [(200_000, 0, "not_learning"), (200_000, 12, "too_short"), (10_000, 0, "too_short")],
+)
+def test_it_takes_evidence_to_say_that_a_run_does_not_learn(steps, gain, name):
+    """The first 16 returns have a standard error of 5."""
+    config, luck = resolve("ppo", "CartPole-v1", {"preset": "none"})[0], [-20.0, 20.0]
+    later = [(steps * (n + 1) // 160, gain + luck[n % 2]) for n in range(160)]
+    history = History(luck * 8, later, extremes=luck, has_reward=True)
+    assert [x.name for x in diagnose(history, config, Counters(steps), Path(), True)] == [name]
+
+
 def test_a_constant_cost_is_no_reward():
     end = tfrl.train("MountainCar-v0", max_episode_steps=5, **OPTIONS)
     assert "every episode scored -5" in end.findings[0].message

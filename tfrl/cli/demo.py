@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 ENV = "PongNoFrameskip-v4"
 PRESET = "ppo-pong-pixels"
-TARGET = 18
+TARGET, _PERFECT = 18, 21
 GAMES = 5
 _TRIAL_GAMES, _TRIAL_STEPS, _STEPS_BETWEEN_TRIALS = 30, 500, 30_000
 
@@ -64,15 +64,12 @@ class _HasWon:
         return leads == _TRIAL_GAMES
 
 
-def train_to_win(training: Training, may_extend: bool) -> Progress:
-    """With `may_extend`, a run that uses up its steps gets as many again."""
+def train_to_win(**options: Any) -> Progress:
+    """A goal that is all but out of reach makes a slow seed go on when its steps are used up."""
     from tfrl.cli.progress import follow  # The client-only install lacks what it needs.
 
-    end = follow(training, _HasWon(training))
-    if may_extend and end.steps >= end.total_steps:
-        log.info("This seed is slow, so it trains on.")
-        return train_to_win(Training.resume(training.run_dir, steps=2 * end.total_steps), False)
-    return end
+    training = Training(ENV, preset=PRESET, stop_at=_PERFECT, **options)
+    return follow(training, _HasWon(training))
 
 
 def run_demo(arguments: commands.Arguments) -> commands.Outcome:
@@ -90,7 +87,7 @@ def run_demo(arguments: commands.Arguments) -> commands.Outcome:
             "That usually takes about a third of the steps and the time shown.",
             TARGET,
         )
-        end = train_to_win(Training(ENV, preset=PRESET, **given), "steps" not in given)
+        end = train_to_win(**given)
         if (end.mean_return or 0) < TARGET:
             log.warning("Training ended below %d.", TARGET)
         log.info("%s\n2/3 Exporting.", end.summary())

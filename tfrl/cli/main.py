@@ -15,6 +15,10 @@ from typing import NoReturn
 
 from tfrl.cli.parser import parse
 from tfrl.core.errors import InputError, RunError, SetInterrupted, UserCodeError
+from tfrl.system.activity import heartbeat, note_output
+
+# They wait for callers, a learner or a person, and say so themselves.
+_WAITING_COMMANDS = ("serve", "actor", "play")
 
 
 class _Messages(logging.Handler):
@@ -23,6 +27,8 @@ class _Messages(logging.Handler):
     with_times = False
 
     def emit(self, record: logging.LogRecord) -> None:
+        if not hasattr(record, "beat"):
+            note_output()
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         if self.with_times and not hasattr(record, "plain"):
             prefix = f"{datetime.now().astimezone().isoformat(timespec='seconds')} {prefix}"
@@ -41,8 +47,12 @@ def main(argv: list[str]) -> int:
         command, arguments = parse(argv)
         handler.with_times = command == "serve"
         as_json = arguments.pop("json", False)
+        is_waiting = command in _WAITING_COMMANDS or any(x.lower().endswith("human") for x in argv)
         # An environment that prints must not spoil the one JSON object.
-        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        with (
+            contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout),
+            contextlib.nullcontext() if is_waiting else heartbeat(),
+        ):
             from tfrl.cli import commands, demo
 
             module = demo if command == "demo" else commands

@@ -10,6 +10,7 @@ from rich.console import Console
 
 from tfrl.core.env_spec import score_text
 from tfrl.runs.progress import Progress
+from tfrl.system.activity import note_output
 from tfrl.training.lifecycle import Training
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -43,6 +44,7 @@ def follow(training: Training, until: Callable[[Progress], bool] = lambda _: Fal
                     due, line = time.monotonic() + pause, _line(progress, evaluated)
                     done, total = progress.steps, progress.total_steps
                     bar.update(task, completed=done, total=total, description=line, refresh=True)
+                    note_output()
                     if not on_terminal:
                         print(line, file=sys.stderr, flush=True)
                 if until(progress):
@@ -58,6 +60,7 @@ def _line(progress: Progress, evaluated: float | None) -> str:
     parts = [f"{progress.steps:,}/{progress.total_steps:,}", f"return {recent}"]
     parts += [] if evaluated is None else [f"eval {score_text(evaluated)}"]
     if speed := progress.steps_per_second:
-        left = timedelta(seconds=round(max(0, progress.total_steps - progress.steps) / speed))
-        parts += [f"{speed:,.0f} steps/s", f"{left} left"]
+        parts += [f"{speed:,.0f} steps/s"]
+    if progress.seconds_left is not None:
+        parts += [f"{timedelta(seconds=round(progress.seconds_left))} left"]
     return "  ".join(parts)

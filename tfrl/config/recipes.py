@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tfrl.agents.dqn.options import MAX_ACTIONS
 from tfrl.config.preset import all_presets
+from tfrl.core.array_spec import ArraySpec
 from tfrl.core.env_spec import EnvSpec
 from tfrl.envs.trials import Findings
 
@@ -22,6 +23,8 @@ class Recipe(NamedTuple):
     preset: str | None
     options: dict[str, Any]
     reason: str
+    suits_few_steps: bool = False
+    """Whether its updates are cheap enough to make many more of."""
 
 
 def choose(
@@ -29,13 +32,15 @@ def choose(
     agent: str | None = None,
     try_out: Callable[[], Findings] = Findings,
     needs_ppo: bool = False,
+    shows_codes: Callable[[list[ArraySpec]], bool] = lambda _: False,
 ) -> Recipe:
     """The recipe for these spaces, with this agent if one is named.
 
     Where groups or an action's scale could be used, `try_out` says whether they should.
     """
     grids = [x for x in spec.inputs if x.is_pixels or (x.kind == "box" and len(x.shape) >= 3)]
-    has_images = any(sorted(x.shape)[-2] > _MAX_GRID_SIDE for x in grids)
+    has_codes = bool(grids) and not spec.game and spec.frame_skip == 1 and shows_codes(grids)
+    has_images = not has_codes and any(sorted(x.shape)[-2] > _MAX_GRID_SIDE for x in grids)
     suits_dqn = spec.action.kind == "discrete" and math.prod(spec.choices) <= MAX_ACTIONS
     suits_sac = spec.action.kind == "box" and spec.action.is_bounded
     changes: dict[str, Any] = {}
@@ -52,8 +57,12 @@ def choose(
     elif "goals" in spec.capabilities and spec.frame_stack == 1 and (suits_dqn or suits_sac):
         kind, seen, best = "goals", "goals", "dqn" if suits_dqn else "sac"
     elif grids:
-        # Convolutions gain nothing on so few cells, whose values are codes and not shades.
-        kind, seen, best, changes = "grids", "small grids", "ppo", {"network": "mlp"}
+        kind, seen, best = "grids", "grids", "ppo"
+        # Measurements may each have a unit of their own, which only a dense layer is spared.
+        is_spatial = has_codes or all(x.is_pixels for x in grids)
+        is_clear = grids == [x for x in spec.inputs if x.image_axes not in (None, "?")]
+        is_fit = is_spatial and is_clear
+        changes = {"network": "patch-cnn", "hidden": [128]} if is_fit else {"network": "mlp"}
     elif suits_dqn and all(x.kind == "discrete" for x in spec.inputs):
         # States share no features, so each rare reward must be replayed many times to spread.
         kind, seen, best = "vectors", "discrete states", "dqn"
@@ -74,13 +83,15 @@ def choose(
         changes["num_envs"] = max(1, preset.options.get("num_envs", 8) // len(spec.game.seats))
     if kind == "groups" and any(x.rows for x in spec.inputs):  # Each row costs as much as a step.
         changes["steps"] = preset.options["steps"] // 4
-    if kind in ("vectors", "teams", "groups") and spec.time_limit:
-        changes |= _within_an_episode(preset.options, spec.time_limit)
+    if kind in ("vectors", "teams", "groups") and spec.time_limit and "gamma" in preset.options:
+        # Looking further ahead than an episode lasts adds only noise.
+        changes["gamma"] = min(preset.options["gamma"], 1 - 1 / max(spec.time_limit, 20))
     actions = {"box": "continuous"}.get(spec.action.kind, spec.action.kind)
     reason = f"Chose the recipe {preset.name}, since the task has {seen} and {actions} actions."
     if scale := changes.get("action_scale"):
         reason += f" Its bounds are far wider than is useful, so --action-scale is {scale:g}."
-    return Recipe(agent, preset.name, preset.options | changes, reason)
+    is_cheap = kind in ("vectors", "goals")
+    return Recipe(agent, preset.name, preset.options | changes, reason, is_cheap)
 
 
 def is_recipe(preset: str) -> bool:
@@ -93,12 +104,6 @@ def for_logs(agent: str) -> Recipe:
         return Recipe(agent, None, {}, "")
     reason = f"Chose the recipe {preset.name}, since the experience is logged. A step is an update."
     return Recipe(agent, preset.name, preset.options, reason)
-
-
-def _within_an_episode(options: dict[str, Any], limit: int) -> dict[str, Any]:
-    """Looking further ahead than an episode lasts adds only noise."""
-    most = {"gamma": 1 - 1 / max(limit, 20), "n_step": max(2, math.ceil(limit / 40))}
-    return {name: min(options[name], x) for name, x in most.items() if name in options}
 
 
 def _is_stacked(image: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 from tfrl.agents.registry import canonical_agent, is_agent, options_class
 from tfrl.config import trust
+from tfrl.config.budgets import Plan
 from tfrl.config.builder import start_tensorflow_for
 from tfrl.config.config import Config
 from tfrl.config.network_files import network_of
@@ -23,12 +24,13 @@ from tfrl.core.errors import InputError, flag
 from tfrl.core.measures import Limit
 from tfrl.datasets.reading import read_logs
 from tfrl.envs.build_games import probe
-from tfrl.envs.trials import Findings, try_out
+from tfrl.envs.trials import Findings, shows_codes, try_out
 from tfrl.options.agent import AgentOptions, is_keras_file
 from tfrl.options.base import Tag, parse_count, tagged, validate
 from tfrl.options.env import EnvOptions, parse_env_args
 from tfrl.options.run import RunOptions
 from tfrl.system import imports, seeds
+from tfrl.system.activity import activity
 from tfrl.system.files import user_path
 
 Values = dict[str, Any]
@@ -76,6 +78,8 @@ def resolve(
         raise InputError("--init-from holds out what that run did. Drop --holdout, or make it 0.")
     if _is_set(values, "minutes"):
         values.setdefault("steps", None)
+    if is_whole and given.keys() & {"steps", "minutes"} and "extend" not in given:
+        values["extend"] = 1
     reason, probed = "", None
     if not is_whole:
         values, reason, probed = _completed(
@@ -131,11 +135,15 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
     spec = probe(env) if env.id else None
     bounds: Values = {name: chosen[name] for name in ("at_most", "at_least") if name in chosen}
     has_limits = bool(limits := validate(RunOptions, bounds).limits)
-    recipe = for_logs(str(agent))
+    recipe, plan = for_logs(str(agent)), Plan.of(chosen, env, spec)
     if spec and not _is_set(chosen, "logs"):
         needs_ppo = has_limits or _is_set(chosen, "action_scale") or "group_size" in chosen
-        trial = Findings if preset or wanted else partial(_tried, env, spec, limits, chosen)
-        recipe = choose(spec, agent, trial, needs_ppo)
+        may_replay = spec.action.kind == "box" and not (agent or needs_ppo)
+        tried = partial(
+            _tried, env, spec, limits, chosen, plan, plan.suits_groups or not may_replay
+        )
+        trial = Findings if preset or wanted else tried
+        recipe = choose(spec, agent, trial, needs_ppo, partial(shows_codes, env))
     if preset:
         reason = "" if wanted else f"Chose the preset {preset.name}, which is tuned for {env.id}."
         recipe = Recipe(preset.agent, preset.name, preset.options, reason)
@@ -171,14 +179,15 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
             inherited["eval_every"] = (
                 parse_count(chosen.get("steps", inherited.get("steps"))) // 25 or None
             )
-    if "num_envs" in chosen and inherited.keys() >= {"num_envs", "rollout_steps"}:
+    envs = {x: chosen.get(x, inherited.get(x)) for x in {"num_envs"} & {*chosen, *inherited}}
+    count = validate(options_class(recipe.agent), envs).num_envs
+    if inherited.keys() >= {"num_envs", "rollout_steps"}:
         # Fewer environments play for longer, so that an update still has as much to learn from.
-        count = validate(options_class(recipe.agent), {"num_envs": chosen["num_envs"]}).num_envs
         inherited["rollout_steps"] *= max(1, inherited["num_envs"] // count)
-    if "warmup_steps" in inherited:
-        with suppress(ValueError):  # A short run must still have time to learn.
-            steps = parse_count(chosen.get("steps"))
-            inherited["warmup_steps"] = min(inherited["warmup_steps"], abs(steps) // 4)
+    if not _is_set(chosen, "logs"):
+        changes, said = plan.fitted(inherited, count, recipe.suits_few_steps)
+        inherited |= changes | plan.bounds(chosen, has_limits)
+        recipe = recipe._replace(reason=(recipe.reason + said).strip())
     if _is_set(chosen, "logs"):
         inherited["holdout"] = 0.25
     if _is_set(chosen, "demonstrations"):
@@ -188,14 +197,16 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
     return values, recipe.reason, spec
 
 
-def _tried(env: EnvConfig, spec: EnvSpec, limits: list[Limit], chosen: Values) -> Findings:
+def _tried(
+    env: EnvConfig, spec: EnvSpec, limits: list[Limit], chosen: Values, plan: Plan, may_group: bool
+) -> Findings:
     """What random play shows, but for what the user has settled."""
-    found, may_group = try_out(env, spec, limits), True
     with suppress(ValueError):
         size = chosen.get("group_size") or math.gcd(8, parse_count(chosen.get("num_envs", 8)))
-        may_group = parse_count(size) > 1
-    scale = None if "action_scale" in chosen else found.action_scale
-    return Findings(found.has_luck and may_group, scale)
+        may_group &= parse_count(size) > 1
+    with activity(f"trying out {env.id} with random actions"):
+        found = try_out(env, spec, limits, plan.trial_steps, may_group, plan.processes > 1)
+    return found._replace(action_scale=None) if "action_scale" in chosen else found
 
 
 def _network_options(chosen: Values) -> AgentOptions:

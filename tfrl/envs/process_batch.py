@@ -4,11 +4,14 @@ import logging
 import random
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import psutil
 
 from tfrl.core.env_spec import Actions, EnvConfig, EnvSpec, Observations
 from tfrl.core.errors import InputError, RunError, from_data
@@ -19,12 +22,28 @@ from tfrl.system import subprocesses
 
 log = logging.getLogger(__name__)
 
+_PROGRAM = "tfrl.envs.process"
 _WARN_AFTER_SECONDS = 30.0
 _KILL_AFTER_SECONDS = 5.0
 _WATCH_EVERY_SECONDS = 0.25
 
 stopping = threading.Event()
 """Set while a run is being interrupted. A process that keeps it waiting is then killed."""
+
+
+_spares: list[Any] = []
+
+
+@contextmanager
+def started_early(count: int) -> Iterator[None]:
+    """So that they import Python's modules while this process does something else."""
+    _spares.extend(children := [subprocesses.start(_PROGRAM) for _ in range(count)])
+    try:
+        yield
+    finally:
+        unused = [x for x in children if x in _spares]
+        _spares[:] = [x for x in _spares if x not in unused]
+        subprocesses.stop(unused)
 
 
 class ProcessDied(RunError):
@@ -36,7 +55,9 @@ class _Processes:
         self._name, self.size = config.id, size
         edges = np.linspace(0, size, min(processes, size) + 1).round().astype(int).tolist()
         self._shares = [slice(*pair) for pair in pairwise(edges)]
-        self._children = [subprocesses.start("tfrl.envs.process") for _ in self._shares]
+        self._children = [
+            _spares.pop(0) if _spares else subprocesses.start(_PROGRAM) for _ in self._shares
+        ]
         self._awaited: tuple[int, float] | None = None
         self._has_killed, self._closed = False, threading.Event()
         threading.Thread(target=self._watch, name="tfrl-watchdog", daemon=True).start()
@@ -53,6 +74,9 @@ class _Processes:
     def call(self, method: str, args: Any, keywords: Any) -> list[Any]:
         replies = self._ask([("call", method, args, keywords)] * len(self._children))
         return [result for reply in replies for result in reply]
+
+    def bytes_of_a_process(self) -> int:
+        return int(psutil.Process(self._children[0].pid).memory_info().rss)
 
     def render(self) -> np.ndarray:
         raise InputError("Environments in other processes cannot be recorded.")

@@ -1,15 +1,14 @@
-"""What a little random play shows of a task: how much of it is luck, and what size of action."""
+"""What a little random play shows of a task: its luck, its useful size of action, and its codes."""
 
-import math
-import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from tfrl.core.array_spec import ArraySpec
 from tfrl.core.env_spec import EnvConfig, EnvSpec
 from tfrl.core.errors import InputError, RunError
 from tfrl.core.measures import Limit
@@ -18,7 +17,9 @@ from tfrl.envs.build import build_envs
 from tfrl.envs.games.traits import random_moves
 from tfrl.system import seeds
 
-_LONGEST_EPISODE, _SHORTEST_EPISODE, _PAIRS, _SECONDS = 1000, 5, 8, 5.0
+_LONGEST_EPISODE, _SHORTEST_EPISODE, _PAIRS = 1000, 5, 8
+_EPISODES_FOR_SCALE, _EPISODES_FOR_LUCK = 28, 8
+_STEPS_FOR_CODES, _LARGEST_CODE = 20, 31
 _LUCK = 0.01  # The least change of the rewards that counts, as a share of their spread.
 _NARROW = 0.05  # Of the bounds' width.
 
@@ -44,21 +45,60 @@ class Findings(NamedTuple):
     action_scale: float | None = None
 
 
-def try_out(config: EnvConfig, spec: EnvSpec, limits: list[Limit]) -> Findings:
+def try_out(
+    config: EnvConfig,
+    spec: EnvSpec,
+    limits: list[Limit],
+    steps: float = np.inf,
+    may_group: bool = True,
+    has_processes: bool = False,
+) -> Findings:
+    """Episodes are cut short to fit in about so many `steps`. No finding depends on the clock."""
     if config.single_instance or spec.capabilities & {"threads", "vector"}:
         return Findings()
-    with (
-        suppress(InputError, RunError, TimeoutError),  # A slow simulator is better off with replay.
-        seeds.own_globals(0),
-        closing(build_envs(config, 2, pausable=True)) as pair,
-    ):
-        end = time.monotonic() + _SECONDS
-        play = partial(random_episodes, pair, most=_LONGEST_EPISODE, end=end)
-        first = play(0)
-        if scale := _useful_scale(spec, play, first, limits):
-            first = play(0, scale)
-        return Findings(_has_luck(spec, partial(play, scale=scale), first), scale)
+    with ExitStack() as stack, suppress(InputError, RunError), seeds.own_globals(0):
+
+        @cache
+        def pair(processes: int) -> EnvBatch:
+            envs = build_envs(config, 2, pausable=True, processes=processes)
+            return stack.enter_context(closing(envs))
+
+        @cache
+        def play(most: int, seed: int, scale: float | None, only_luck: bool = False) -> Played:
+            envs = pair(2 if has_processes and not only_luck else 0)
+            return random_episodes(envs, seed, scale, most, only_luck)
+
+        short, long = (
+            int(np.clip(steps / x, 2 * _SHORTEST_EPISODE, _LONGEST_EPISODE))
+            for x in (_EPISODES_FOR_SCALE, _EPISODES_FOR_LUCK)
+        )
+        scale = _useful_scale(spec, partial(play, short, 0), limits)
+        has_luck = may_group and _has_luck(spec, lambda x, *more: play(long, x, scale, *more))
+        return Findings(has_luck, scale)
     return Findings()
+
+
+def shows_codes(config: EnvConfig, grids: list[ArraySpec]) -> bool:
+    """Whether their cells hold small whole numbers, and not shades or measurements."""
+    if config.frames != "standard" or config.image_size or config.grayscale:
+        return False
+    with (
+        suppress(InputError, RunError),
+        seeds.own_globals(0),
+        closing(build_envs(config, 1)) as envs,
+    ):
+        spec, rng = envs.spec, np.random.default_rng(0)
+        observations, values = envs.reset(np.zeros(envs.size, np.int64)), set[float]()
+        for _ in range(_STEPS_FOR_CODES):
+            values.update(*(np.unique(observations[x.name]).tolist() for x in grids))
+            if any(x % 1 or abs(x) > _LARGEST_CODE for x in values):
+                return False
+            actions = random_moves(spec, observations, rng)
+            observations = envs.step(
+                actions if spec.action_parts else actions["action"]
+            ).observations
+        return len(values) > 1
+    return False
 
 
 def random_episodes(
@@ -66,7 +106,6 @@ def random_episodes(
     seed: int,
     scale: float | None = None,
     most: int = 10_000,
-    end: float = math.inf,
     only_luck: bool = False,
 ) -> Played:
     """All from one seed. With a `scale`, actions span twice that, as near to 0 as can be.
@@ -86,8 +125,6 @@ def random_episodes(
         if (generator := getattr(env.unwrapped, "_np_random", None)) is not None:
             generator.random(1000)
     while active.any() and lengths.max() < most:
-        if time.monotonic() > end:
-            raise TimeoutError
         actions = random_moves(spec, observations, rng, is_shared=only_luck)
         step = envs.step(actions if spec.action_parts else actions["action"], active)
         if active.all():
@@ -101,17 +138,17 @@ def random_episodes(
     )
 
 
-def _useful_scale(spec: EnvSpec, play: Play, widest: Played, limits: list[Limit]) -> float | None:
+def _useful_scale(spec: EnvSpec, play: Play, limits: list[Limit]) -> float | None:
     """The widest random actions that cost at most twice what the best do, if those are narrow."""
     action = spec.action
     if action.kind != "box" or not action.is_bounded:
         return None
     width = float(np.ptp(action.bounds(), axis=0).max()) / 2
-    played = {width: widest, 0.0: play(0, 0)}
+    played = {width: (widest := play(None)), 0.0: play(0)}
     wide, still = (x.returns.mean() for x in played.values())
     if wide >= still - 4 * abs(still) or (not still and width <= 1):  # Bounds of 1 are meant.
         return None
-    played |= {scale: play(0, scale) for scale in width * 10 ** -np.arange(0.5, 6.5, 0.5)}
+    played |= {scale: play(scale) for scale in width * 10 ** -np.arange(0.5, 6.5, 0.5)}
     # The reward may leave out all that acting is for, if a limit says it.
     allowed = _excesses(widest, limits).clip(0)
     returns = {
@@ -129,14 +166,16 @@ def _excesses(played: Played, limits: list[Limit]) -> np.ndarray:
     return np.array([x.sign * (mean - x.bound) for x, mean in zip(limits, means, strict=True)])
 
 
-def _has_luck(spec: EnvSpec, play: Play, first: Played) -> bool:
-    if not _keeps_in_step(first) or not _keeps_in_step(second := play(1)):
+def _has_luck(spec: EnvSpec, play: Play) -> bool:
+    if not _keeps_in_step(first := play(0)) or not _keeps_in_step(second := play(1)):
         return False
     if not np.ptp([first.returns, second.returns]):
         return False
-    rewards = play(0, only_luck=True).rewards
-    has_chance = np.abs(np.diff(rewards)).mean() > _LUCK * rewards.std()
-    goes_on = has_chance or _shows_outside_world(first, second)
+    if not (goes_on := _shows_outside_world(first, second)):
+        rewards = play(0, True).rewards
+        goes_on = np.abs(np.diff(rewards)).mean() > _LUCK * rewards.std()
+    if goes_on and not np.ptp([first.lengths, second.lengths]):
+        return True
     if not (goes_on or spec.choices):  # If only the start is luck, replay learns a Box sooner.
         return False
     played = [first, second, *map(play, range(2, _PAIRS // 2 if goes_on else _PAIRS))]

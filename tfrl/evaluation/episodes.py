@@ -51,6 +51,7 @@ def play_episodes(
     max_steps: int | None = None,
     shows_progress: bool = False,
     should_stop: Callable[[], bool] = lambda: False,
+    has_enough: Callable[[Evaluation], bool] = lambda _: False,
 ) -> Evaluation:
     """Play in waves of `table.size`. Viewers see the first environment.
 
@@ -92,6 +93,8 @@ def play_episodes(
             for each, is_own in zip(contestants, (True, False), strict=False):
                 own = [x for x in episode.returns if episode.is_own(x) == is_own]
                 each.end(index, own, episode.returns)
+        if has_enough(result):
+            break
     if result.cut and not max_steps:
         log.warning(
             "%d of %d episodes were cut after %s steps. Give %s a time limit%s.", result.cut,

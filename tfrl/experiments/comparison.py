@@ -107,6 +107,8 @@ def _leave_out_what_does_not_pool(group: Group) -> None:
     goal = group.settings.get("stop_at", "none")
     reach = {x.run: (x.seconds if is_timed else x.steps)[-1] for x in group.curves}
     furthest, by_seed = max(reach.values()), dict[Any, Path]()
+    if not is_timed and group.settings.get("extend", 1) > 1:  # Some went on by themselves.
+        furthest = min(furthest, group.settings["steps"])
     for curve in sorted(group.curves, key=lambda x: -reach[x.run]):
         is_early, step = reach[curve.run] < _FAR_ENOUGH * furthest, f"{curve.steps[-1]:,.0f}"
         if by_seed.setdefault(curve.seed, curve.run) != curve.run:

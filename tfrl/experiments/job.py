@@ -36,7 +36,11 @@ def training_for(job: Job) -> Training:
     if not (path / "run.json").exists():
         return Training(run_dir=path, **values)
     ours, theirs = Config.from_values(values), RunDirectory(path).read_config()
-    changeable = ours.tagged(Tag.INCIDENTAL) - ours.tagged(Tag.FIXED) | {"steps", "minutes"}
+    changeable = ours.tagged(Tag.INCIDENTAL) - ours.tagged(Tag.FIXED) | {
+        "steps",
+        "minutes",
+        "extend",
+    }
     changes = {name: x for name, x in ours.to_values().items() if name in changeable}
     require_same(path, Config.from_values(theirs.to_values() | changes), ours)
     return Training.resume(path, **changes)

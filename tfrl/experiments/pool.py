@@ -25,12 +25,15 @@ def gpus_for(config: Config, spec: EnvSpec) -> list[str]:
 
 def shared_values(config: Config, spec: EnvSpec, jobs: int) -> dict[str, Any]:
     """Runs that go side by side share the cores, and none takes more than it would alone."""
+    values = config.to_values()
+    if config.run.env_processes and "env_processes" not in config.by_hand:  # Memory holds two sets.
+        values["env_processes"] = max(1, config.run.env_processes * 2 // max(2, jobs))
     if jobs == 1 or config.run.threads:
-        return config.to_values()
+        return values
     threads = max(1, runtime.cpu_count() // jobs)
     if "threads" not in spec.capabilities:
         threads = min(threads, network_threads(config, spec))
-    return config.to_values() | {"threads": threads}
+    return values | {"threads": threads}
 
 
 class Pool:

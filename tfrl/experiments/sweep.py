@@ -247,7 +247,9 @@ def _with_evaluations(config: Config, is_chosen: bool) -> Config:
     """Trials are scored, and pruned, by their evaluations."""
     if is_chosen and not config.run.evaluates:
         raise InputError("A sweep scores its trials by evaluation. Leave out --eval-every 0.")
-    if is_chosen and config.run.eval_every:
-        return config
-    every = -(-config.run.steps // _EVALUATIONS) if config.run.steps else config.run.eval_every
-    return replace(config, run=config.run.model_copy(update={"eval_every": every or 25_000}))
+    run = config.run
+    every = run.eval_every if is_chosen or not run.steps else None
+    every = every or (-(-run.steps // _EVALUATIONS) if run.steps else 25_000)
+    # Trials compare only if all have the same steps and the same evaluations.
+    same = {"eval_every": every, "extend": 1} | ({} if run.minutes else {"eval_share": None})
+    return replace(config, run=run.model_copy(update=same))

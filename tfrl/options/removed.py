@@ -21,7 +21,7 @@ REMOVED_OPTIONS: dict[str, tuple[Any, str]] = {
     "target_noise_clip": (0.5, "--target-noise alone, which is clipped at 2.5 deviations"),
 }
 _MATCHED_BY_A_RECIPE = """
-    a2c-cartpole a2c-lunarlander a2c-pong dqn-acrobot dqn-cartpole dqn-lunarlander dqn-taxi
+    a2c-cartpole a2c-lunarlander dqn-acrobot dqn-cartpole dqn-lunarlander dqn-taxi
     ppo-acrobot ppo-cartpole ppo-lunarlander ppo-lunarlander-continuous ppo-pendulum ppo-taxi
     sac-lunarlander sac-pendulum td3-pendulum
 """

@@ -54,7 +54,14 @@ class RunOptions(Options):
         200_000, "Total agent steps over all environments. The last rollout is finished."
     )
     minutes: Positive | None = option(
-        None, "Wall-clock time for the loop; schedules follow it. Alone, it lifts the step limit."
+        None,
+        "Wall-clock time, with start-up and evaluation; schedules follow it. Alone, it lifts the "
+        "step limit.",
+    )
+    extend: Annotated[PositiveCount, Field(le=64)] = option(
+        1,
+        "While the run still improves, double its steps, up to this multiple. It is 4 if you give "
+        "neither --steps nor --minutes.",
     )
     seed: Count | None = option(
         None, "Without it, one is drawn and recorded.", Tag.FIXED, Tag.INCIDENTAL
@@ -105,6 +112,12 @@ class RunOptions(Options):
     )
     eval_episodes: Annotated[PositiveCount, Field(le=MAX_EPISODES)] = option(
         10, "Greedy episodes in each evaluation.", Tag.INCIDENTAL
+    )
+    eval_share: Annotated[Positive, Field(le=1)] | None = option(
+        None,
+        "What evaluation may take, as a share of --minutes or else of --steps. It is set if you "
+        "give one of those, and neither --eval-every nor --eval-episodes.",
+        Tag.INCIDENTAL,
     )
     baseline: Annotated[str, BeforeValidator(_policy_name)] | None = option(
         None,
@@ -178,7 +191,9 @@ class RunOptions(Options):
         False, "Without workers or a store: collect the next rollout while learning from this one."
     )
     env_processes: Annotated[Count, Field(le=MAX_PROCESSES)] = option(
-        0, "Step the environments in this many local processes.", Tag.INCIDENTAL
+        0,
+        "Step the environments in this many local processes. A slow simulator gets them unasked.",
+        Tag.INCIDENTAL,
     )
     workers: Annotated[Count, Field(le=MAX_PROCESSES)] = option(
         0, "Collect on this many Ray workers, each with --num-envs of its own."
@@ -226,6 +241,7 @@ class RunOptions(Options):
             "--eval-every": (
                 self.evaluates,
                 "eval_episodes",
+                "eval_share",
                 "best_metric",
                 "best_is",
                 "eval_env",

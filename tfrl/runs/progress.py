@@ -69,6 +69,8 @@ class Progress:
     """With --baseline: its `mean_return`, and the best checkpoint's `difference`."""
     is_offline: bool = False
     """Whether it learns from --logs, so that a step is an update."""
+    seconds_left: float | None = None
+    """By the clock under --minutes, and else at the present speed. None until that is known."""
 
     def __fspath__(self) -> str:
         """It stands for its run directory, as in `tfrl.evaluate(tfrl.train(...))`."""
@@ -100,7 +102,8 @@ class Progress:
         values = {
             name: value
             for name, value in vars(self).items()
-            if name not in ("metrics", "is_offline") and (value or name != "baseline")
+            if name not in ("metrics", "is_offline", "seconds_left")
+            and (value or name != "baseline")
         }
         findings = [x._asdict() for x in self.findings]
         return values | {"run_dir": str(self.run_dir), "findings": findings}

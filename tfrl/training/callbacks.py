@@ -10,6 +10,7 @@ from tfrl.experience.rollout import Rollout
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
 from tfrl.runs.progress import Counters, Finding
+from tfrl.system.activity import activity
 from tfrl.training.budget import Budget
 from tfrl.training.calls import Calls
 from tfrl.training.evaluator import Evaluator
@@ -68,7 +69,13 @@ class Evaluation(Callback):
     def on_update(self, rollout: Rollout | None) -> None:
         run, options = self.run, self.run.config.run
         run.history.verdicts = []
-        if run.crossed(options.eval_gap(run.counters.step)):
+        step, allowance = run.counters.step, self.evaluator.allowance
+        if rollout and len(rollout.episode_lengths):
+            allowance.keep_time_back(rollout.episode_lengths.max())
+        is_due = allowance.is_due(
+            step / run.budget.total_steps, run.crossed(options.eval_gap(step))
+        )
+        if is_due or run.budget.can_extend:
             self.evaluate()
         record, watch = run.crossed(options.video_every), run.crossed(options.watch_every)
         if record or watch:
@@ -81,7 +88,20 @@ class Evaluation(Callback):
 
     def evaluate(self) -> None:
         run = self.run
-        if run.config.run.evaluates and (scores := self.evaluator.evaluate(run.counters.step)):
+        if not run.config.run.evaluates or (allowance := self.evaluator.allowance).is_hopeless:
+            return
+        with activity("evaluating"):
+            self.evaluator.open()
+            allowance.begin()
+            scores = self.evaluator.evaluate(run.counters.step)
+        if not scores and allowance.is_overdue:
+            log.warning(
+                "Evaluation was given up at step %s, since it takes too much of --minutes. To "
+                "judge the last weights afterwards, use `tfrl eval RUN --checkpoint latest`.",
+                f"{run.counters.step:,}",
+            )
+        allowance.end(is_whole=bool(scores) or not allowance.is_overdue)
+        if scores:
             run.metrics |= scores
             run.history.baseline = self.evaluator.comparison
             score = scores.get("eval/rating", scores["eval/return_mean"])
@@ -100,6 +120,19 @@ class Diagnosis(Callback):
     def on_update(self, rollout: Rollout | None) -> None:
         if rollout:
             self.run.history.add(self.run.counters.step, self.run.budget.total_steps, rollout)
+        if self.run.budget.can_extend:
+            self._go_on_if_worthwhile()
+
+    def _go_on_if_worthwhile(self) -> None:
+        budget, options = self.run.budget, self.run.config.run
+        names = {finding.name for finding in self.findings()}
+        if names == {"still_improving"} or (names <= {"too_short"} and options.stop_at is not None):
+            budget.extend()
+            log.info(
+                "It %s, so it goes on to %s steps, and to %s at most. Ctrl-C saves and stops.",
+                "is still improving" if "still_improving" in names else "has not reached its goal",
+                f"{budget.total_steps:,}", f"{options.extend * (options.steps or 0):,}",
+            )  # fmt: skip
 
     def on_continue(self) -> None:
         step, total = self.run.counters.step, self.run.budget.total_steps
@@ -160,7 +193,8 @@ class Checkpointing(Callback):
         parts = parts if options.save_replay else checkpoints.without_replay(parts)
         info = run.counters.to_json() | {
             "concluded": run.is_concluded,
-            "seconds": run.budget.seconds,
+            **run.budget.state(),
+            "allowance": self.evaluator.allowance.state(),
             "random_state": run.learner.rng.bit_generator.state,
             "history": vars(run.history),
             **run.learner.value_scales(),

@@ -171,7 +171,10 @@ def _check_limits(config: Config, spec: EnvSpec) -> None:
         raise InputError("Limits need ppo, a2c or reinforce, and no Atari or vector environment.")
     for env in [config.env, config.eval_env][: 1 + (config.eval_env != config.env)]:
         with seeds.own_globals(0), closing(build_envs(env, 1, pausable=True)) as envs:
-            shown = {key for seed in range(3) for key in random_episodes(envs, seed).measures[0]}
+            shown = set[str]()
+            for seed in range(3):
+                if any(x.key not in shown for x in limits):
+                    shown |= random_episodes(envs, seed).measures[0].keys()
         if key := next((x.key for x in limits if x.key not in shown), None):
             raise InputError(
                 f"The last `info` of {env.id} has no number {key}.{suggest(key, shown)} "

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -27,6 +27,8 @@ from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
 from tfrl.runs.progress import Finding
 from tfrl.system import seeds
+from tfrl.system.activity import activity
+from tfrl.training.allowance import Allowance
 from tfrl.training.ladder import CLEAR_GAP, GAMES_FOR_EACH_OPPONENT, Ladder
 from tfrl.training.limits import Prices, excesses, missed
 from tfrl.training.publisher import Publisher
@@ -50,10 +52,12 @@ class Evaluator:
         learner: Learner,
         source: Source | None,
         should_stop: Callable[[], bool],
+        allowance: Allowance,
         baseline: Contestant | None = None,
     ) -> None:
         self._run, self._config, self._learner, self._source = run, config, learner, source
         self._should_stop, self._has_played = should_stop, False
+        self.allowance = allowance
         self._table: Games | None = None
         self.prices = Prices(config.run.limits)
         self._latest: Evaluation | None = None
@@ -91,7 +95,7 @@ class Evaluator:
                 if scores and scores["eval/rating"] >= self._ladder.peak - CLEAR_GAP:
                     self._keep(step, scores["eval/rating"])
                 return scores
-            result = self._latest = self._play(self._contestant(policies, 0), options.eval_episodes)
+            result = self._latest = self._play(self._contestant(policies, 0))
             scores, facts = _scores_of(result), dict[str, Any]()
             if comparison := result and self._yardsticks.compare(result):
                 facts["baseline"] = comparison
@@ -121,8 +125,12 @@ class Evaluator:
         found = list(self._yardsticks.behind_baseline(self.comparison))
         # A single instance may be a real machine, which must not be held at its bounds.
         if self._latest and self._best and not self._config.env.single_instance:
-            with self._own_globals():
-                found += self._yardsticks.behind_constant(self._latest, self._best["score"])
+            if self.allowance.affords_constants:
+                with self._own_globals(), activity("trying constant actions"):
+                    self.allowance.begin()
+                    found += self._yardsticks.behind_constant(self._latest, self._best["score"])
+            else:
+                log.info("--minutes leaves no time to compare the policy with constant actions.")
         if faults := self._best.get("limits_missed"):
             remedy = "Train for longer, or loosen it. Exporting it needs --force."
             found.append(Finding("limit_missed", f"No checkpoint kept {faults}. {remedy}"))
@@ -150,51 +158,82 @@ class Evaluator:
         if self._table and not self.borrowed:
             self._table.close()
 
-    def _play(
-        self, contestant: Contestant, episodes: int, key: int = 0, **settings: Any
-    ) -> Evaluation | None:
-        """On the same seeds each time, so that scores compare. None if it was interrupted."""
+    def open(self) -> Games:
+        """Apart from playing, since starting processes is no part of what an evaluation costs."""
         config = self._config
         if self.borrowed:
             self._table = OneSeat(self.borrowed.envs)
-        self._table = self._table or open_table(
-            self._run.spec,
-            config.eval_env,
-            min(episodes, self._width),
-            None,
-            config.run.env_processes,
-        )
+        if not self._table:
+            size = min(self._rated_games if self._ladder else config.run.eval_episodes, self._width)
+            with self._own_globals():
+                self._table = open_table(
+                    self._run.spec, config.eval_env, size, None, config.run.env_processes
+                )
+        return self._table
+
+    def _play(
+        self,
+        contestant: Contestant,
+        episodes: int | None = None,
+        key: int = 0,
+        table: Games | None = None,
+        **settings: Any,
+    ) -> Evaluation | None:
+        """On the same seeds each time, so that scores compare. None if it was cut short.
+
+        Without a number of `episodes`, the first play settles how many the allowance holds.
+        """
+        config, allowance, was_stopped = self._config, self.allowance, False
+        most = config.run.eval_episodes
+
+        def should_stop() -> bool:
+            nonlocal was_stopped
+            return (was_stopped := self._should_stop() or allowance.is_overdue)
+
         result = play_episodes(
-            self._table, contestant, config.eval_env.id, episodes, config.seed + key,
-            should_stop=self._should_stop, **settings,
+            table or self.open(), contestant, config.eval_env.id,
+            episodes or min(most, allowance.episodes or most), config.seed + key,
+            should_stop=should_stop, has_enough=lambda x: not episodes and allowance.has_enough(x),
+            **settings,
         )  # fmt: skip
+        allowance.count(result)
         if self.borrowed:
             self.borrowed.restart()
         if not self._has_played:
             self._has_played = True
             result.note_repeats()
-        return result if len(result.returns) == episodes else None
+        if not (episodes or was_stopped or allowance.episodes):
+            allowance.episodes = count = len(result.returns)
+            if count < most:
+                log.info("To fit --eval-share, an evaluation has %d episodes, not %d.", count, most)
+        return None if was_stopped else result
 
     def _baseline_result(self, baseline: Contestant) -> Evaluation | None:
         """It sees the task as it does in `eval`, without this policy's stacked or scaled frames."""
         config, own = self._config, baseline.trained_on or EnvConfig("")
         names = _VIEW if baseline.trained_on else _VIEW[:5]
         env = replace(config.eval_env, **{name: getattr(own, name) for name in names})
-        episodes = config.run.eval_episodes
-        with self._own_globals():
+        if env != config.eval_env and env.single_instance:
+            raise InputError("With --single-instance, --baseline must see what the policy sees.")
+        with self._own_globals(), activity("playing the baseline"), ExitStack() as stack:
             if env == config.eval_env:
-                return self._play(baseline, episodes)
-            if env.single_instance:
-                raise InputError(
-                    "With --single-instance, --baseline must see what the policy sees."
-                )
-            with closing(open_table(probe(env), env, 1)) as table:
-                return play_episodes(table, baseline, env.id, episodes, config.seed)
+                table = self.open()
+            else:
+                table = stack.enter_context(closing(open_table(probe(env), env, 1)))
+            self.allowance.begin()
+            if not (result := self._play(baseline, table=table)) and self.allowance.is_overdue:
+                log.warning("The baseline was given up, since it takes too much of --minutes.")
+            return result
+
+    @property
+    def _rated_games(self) -> int:
+        seats = len(self._run.spec.game.seats) if self._run.spec.game else 1
+        games = max(self._config.run.eval_episodes, GAMES_FOR_EACH_OPPONENT)
+        return math.ceil(games / seats) * seats
 
     def _rated(self, step: int, policies: list[Any], ladder: Ladder) -> dict[str, float]:
         """Against a random player and each earlier self. These weights then join the ladder."""
-        config, seats = self._config, sum(map(len, policies[0].spec.game.groups))
-        episodes = math.ceil(max(config.run.eval_episodes, GAMES_FOR_EACH_OPPONENT) / seats) * seats
+        config, episodes = self._config, self._rated_games
         played = [
             self._play(self._contestant(policies, 0), episodes, opponent=RandomPlayer(config.seed))
         ]
@@ -247,10 +286,7 @@ class Evaluator:
         checkpoints.write(self._best_path, checkpoints.networks(self._learner.state()), info)
 
     def _score_of(self, policy: Any) -> float | None:
-        options = self._config.run
-        return _scores_of(self._play(Trained([policy]), options.eval_episodes)).get(
-            options.best_tag
-        )
+        return _scores_of(self._play(Trained([policy]))).get(self._config.run.best_tag)
 
 
 def _scores_of(result: Evaluation | None) -> dict[str, float]:

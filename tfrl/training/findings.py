@@ -16,7 +16,7 @@ from tfrl.system.files import quoted
 from tfrl.training.ladder import CLEAR_GAP
 
 _UNTRAINED_STEPS, _ENOUGH_UNTRAINED, _MAX_RETURNS, _MIN_EPISODES = 2000, 200, 2000, 5
-_STANDARD_ERRORS = 3
+_STANDARD_ERRORS, _FAIR_STEPS, _FAIR_EPISODES = 3, 20_000, 200
 # Shares of all that the run has gained.
 _COLLAPSE, _IMPROVEMENT = 0.5, 0.15
 
@@ -130,6 +130,16 @@ def _of_returns(
     elif not (
         rose or _is_above(quarters[-1], untrained) or _plays_well(evaluated, untrained, last)
     ):
+        is_thin = step < _FAIR_STEPS and len(later) < _FAIR_EPISODES
+        if is_thin or _is_above(quarters[-1], untrained, _STANDARD_ERRORS / 2):
+            if is_over:
+                yield Finding(
+                    "too_short",
+                    f"There were too few steps to tell whether it learns: it scores "
+                    f"{score_text(last.mean())}, and began at {score_text(start)}. To train on: "
+                    f"{go_on}",
+                )
+            return
         yield Finding(
             "not_learning",
             f"The policy is no better than a random one: it scores {score_text(last.mean())}, and "

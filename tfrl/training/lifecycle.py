@@ -16,7 +16,9 @@ from tfrl.core.errors import InputError, RunError
 from tfrl.core.measures import is_number
 from tfrl.runs.progress import Progress
 from tfrl.system import runtime
+from tfrl.system.activity import activity
 from tfrl.system.files import quoted, user_path
+from tfrl.training.budget import now
 
 if TYPE_CHECKING:
     from tfrl.core.policy import SignaturePolicy
@@ -40,10 +42,12 @@ class Training:
         runtime.require_tensorflow()
         from tfrl.runs.directory import new_run_path, require_unused
 
+        began = now()
         config, path = resolve(agent, env, options)
         path = path or new_run_path(config)
         require_unused(path)
         self._plan(config, path, None)
+        self._planning_seconds = now() - began
 
     @classmethod
     def resume(cls, run: str | os.PathLike[str], **changes: Any) -> Self:
@@ -62,7 +66,7 @@ class Training:
         self._trainer: Trainer | None = None
         self._cleanup = ExitStack()
         self._end: Progress | None = None
-        self._failed = False
+        self._failed, self._planning_seconds = False, 0.0
 
     @property
     def run_dir(self) -> Path:
@@ -111,8 +115,10 @@ class Training:
     def __enter__(self) -> Self:
         from tfrl.training.trainer import Trainer
 
-        with ExitStack() as stack:
-            self._trainer = Trainer(self._config, self._path, self._existing, stack)
+        with ExitStack() as stack, activity("building the environments and the networks"):
+            self._trainer = Trainer(
+                self._config, self._path, self._existing, stack, self._planning_seconds
+            )
             self._cleanup = stack.pop_all()
         return self
 

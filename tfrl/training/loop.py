@@ -11,6 +11,7 @@ from tfrl.experience.rollout import Request, Rollout
 from tfrl.experience.source import Source
 from tfrl.options.agent import AgentOptions
 from tfrl.runs.progress import Counters
+from tfrl.system.activity import activity
 from tfrl.training.budget import Budget
 from tfrl.training.limits import Prices
 
@@ -40,12 +41,18 @@ def updates(
         # Once for each update. A request moves schedules, and epsilon is among the weights, so
         # asking at every poll would age the batches that actors are still collecting.
         request, *_ = [request_of(x, options, counters.step, budget.total_steps) for x in agents]
-        while (rollout := source.collect(request)) is None:
+        while True:
+            began = budget.seconds
+            with activity("collecting experience"):
+                if (rollout := source.collect(request)) is not None:
+                    break
             yield Update(0, {})
             if budget.is_spent:
                 return
         priced, metrics = prices.charge(rollout, budget.total_steps)
-        metrics |= learn(agents[group := int(rollout.group or 0)], priced)
+        with activity("learning, or compiling the update"):
+            metrics |= learn(agents[group := int(rollout.group or 0)], priced)
+        budget.expect(budget.seconds - began)
         metrics = {f"{name}/group_{group}": x for name, x in metrics.items()} if group else metrics
         for name, value in sorted(metrics.items()):
             if not math.isfinite(value):

@@ -13,7 +13,7 @@ from tfrl.core.array_spec import SEAT
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import listed
 from tfrl.datasets.reading import read_episodes
-from tfrl.envs.process_batch import ProcessDied
+from tfrl.envs.process_batch import ProcessDied, started_early
 from tfrl.experience.source import Source
 from tfrl.exporting.entrants import entrant
 from tfrl.runs import checkpoints
@@ -21,7 +21,8 @@ from tfrl.runs.directory import RunDirectory
 from tfrl.runs.progress import Counters, Progress
 from tfrl.system import seeds
 from tfrl.training import checks, offline, restoring
-from tfrl.training.budget import Budget
+from tfrl.training.allowance import Allowance
+from tfrl.training.budget import Budget, now
 from tfrl.training.callbacks import (
     Callback,
     Checkpointing,
@@ -45,9 +46,15 @@ log = logging.getLogger(__name__)
 
 class Trainer:
     def __init__(
-        self, config: Config, path: Path, existing: RunDirectory | None, stack: ExitStack
+        self,
+        config: Config,
+        path: Path,
+        existing: RunDirectory | None,
+        stack: ExitStack,
+        planning_seconds: float = 0,
     ) -> None:
         """Open everything, for `stack` to close. A new directory comes after every check."""
+        began = now() - planning_seconds
         stack.enter_context(seeds.own_globals(config.seed))
         if existing:
             stack.callback(existing.lock().release)
@@ -69,7 +76,7 @@ class Trainer:
         )
         if existing:
             restoring.check_new_total(existing, config, counters.step, seconds)
-        budget, step = Budget(config.run, counters, seconds), counters.step
+        budget, step = Budget(config.run, counters, info), counters.step
         run_id = existing.id if existing else uuid.uuid4().hex
         checks.check_store(config, run_id)
         seeds.seed_globals(seeds.generator(config.seed, seeds.Purpose.GLOBALS, step))
@@ -79,6 +86,9 @@ class Trainer:
         if config.run.demonstrations and step <= config.run.hold_steps + config.run.imitation_steps:
             _, episodes = read_episodes(Path(config.run.demonstrations), spec, config.run.column)
         collects = not (is_over or config.run.logs)
+        is_local = collects and not (config.run.workers or config.run.ray or config.run.store)
+        processes = min(config.run.env_processes, config.options.num_envs) * is_local
+        stack.enter_context(started_early(processes))
         shards = begin_shards(config, spec, step) if collects else ()
 
         config = with_files(config, existing.path if existing else None, len(spec.groups))
@@ -127,8 +137,16 @@ class Trainer:
         log.info("The policy: %s.", learner.agent.policy.outline)
 
         self.recorder = stack.enter_context(closing(Recorder(directory, config, learner, step)))
+        allowance = Allowance(config.run, budget, info.get("allowance", {}))
+        budget.start_clock(seconds)
         evaluator = Evaluator(
-            directory, config, learner, self.source, lambda: interrupts.requested, baseline
+            directory,
+            config,
+            learner,
+            self.source,
+            lambda: interrupts.requested,
+            allowance,
+            baseline,
         )
         self._prices = evaluator.prices
         evaluator.restore(saved)
@@ -140,7 +158,9 @@ class Trainer:
         self._speed = Speedometer()
         for each in learner.everyone:
             each.policy.description = describe(each.policy, config, run_id, step, None)
-        budget.start_clock(seconds)
+        budget.start_clock(seconds, start_up=now() - began)
+        if config.run.evaluates and not baseline:
+            stack.enter_context(started_early(min(processes, config.run.eval_episodes)))
         if imitation and not saved:
             run.metrics |= history.imitation
             self.recorder.interval.note(history.imitation)
@@ -169,6 +189,7 @@ class Trainer:
             steps_per_second=speed,
             metrics=run.metrics | totals,
             baseline=run.history.baseline,
+            seconds_left=run.budget.time_to_go(speed),
             is_offline=bool(run.config.run.logs),
             findings=self._diagnosis.findings() if run.is_concluded else [],
         )
