@@ -154,13 +154,13 @@ ZOO_PPO = {
 class Evaluations(BaseCallback):
     """At the steps at which tfrl evaluates, once the weights have changed. Prints each score."""
 
-    def __init__(self, envs):
+    def __init__(self, envs, first=2**13):
         super().__init__()
-        self.envs, self.last = envs, 0
+        self.envs, self.first, self.last = envs, first, 0
 
     def _on_rollout_start(self):
         step = self.num_timesteps
-        gap = min(max(2 ** step.bit_length() // 4, 2**13), 2**19)
+        gap = min(max(2 ** step.bit_length() // 4, self.first), 2**19)
         if step // gap > self.last // gap:
             sync_envs_normalization(self.training_env, self.envs)
             score = evaluate_policy(self.model, self.envs, self.envs.num_envs)[0]
@@ -181,6 +181,19 @@ def race(library, task, seed):
         judges = VecNormalize(judges, training=False, norm_reward=False)
     model = importlib.import_module(library).PPO("MlpPolicy", envs, seed=seed, **settings)
     model.learn(10**5 if task in ("cartpole_units", "pendulum") else 10**6, Evaluations(judges))
+    return {}
+
+
+# The RL Zoo's hyperparams/sac.yml. It has no Reacher, which gets its defaults for MuJoCo.
+ZOO_SAC = {"pendulum": {"learning_rate": 1e-3}, "reacher": {"learning_starts": WARM_UP}}
+
+
+def race_sac(library, task, seed):
+    """The same with SAC. It needs fewer steps and dearer ones, so it is evaluated more often."""
+    torch.set_num_threads(1)
+    env, sac = ZOO_PPO[task][0], importlib.import_module(library).SAC
+    model = sac("MlpPolicy", make_vec_env(env, 1, seed), seed=seed, **ZOO_SAC[task])
+    model.learn(10**6, Evaluations(make_vec_env(env, 10, seed + 1000), first=512))
     return {}
 
 
@@ -224,6 +237,7 @@ COMMANDS = {
     speed: {"library": str, "settings": str, "threads": int, "steps": int, "warm_up": int},
     control: {"library": str, "env": str, "seed": int, "seconds": float},
     race: {"library": str, "task": str, "seed": int},
+    race_sac: {"library": str, "task": str, "seed": int},
 }
 
 

@@ -64,7 +64,8 @@ def start_tensorflow_for(config: Config, spec: EnvSpec) -> None:
     # Moving a small batch to a GPU costs more than a dense network's arithmetic.
     device = run.device or ("cpu" if is_dense and not run.gpu_memory_fraction else None)
     threads = run.threads or network_threads(config, spec)
-    runtime.start_tensorflow(threads, device, run.gpu_memory_fraction, onednn=not is_dense)
+    tuning = {"onednn": not is_dense, "has_soap": config.options.optimizer == "soap"}
+    runtime.start_tensorflow(threads, device, run.gpu_memory_fraction, **tuning)
 
 
 def network_threads(config: Config, spec: EnvSpec) -> int:

@@ -67,7 +67,7 @@ def _folder() -> Path:
     """One for each kind of processor, since several machines may share a home folder."""
     names = ("tensorflow", "tensorflow-cpu")
     versions = [x.version for name in names for x in importlib.metadata.distributions(name=name)]
-    maker = repr([versions, platform.machine(), _processor()])
+    maker = repr([versions, platform.machine(), _processor(), os.environ.get("XLA_FLAGS")])
     cache = Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")).absolute()
     return cache / "tfrl" / f"xla-{hashlib.sha256(maker.encode()).hexdigest()[:16]}"
 

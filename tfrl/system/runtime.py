@@ -63,6 +63,7 @@ def start_tensorflow(
     gpu_memory_fraction: float | None = None,
     *,
     onednn: bool | None = None,
+    has_soap: bool = False,
 ) -> None:
     """Import and configure TensorFlow. It can be configured once, so the first call decides."""
     global _started
@@ -74,6 +75,7 @@ def start_tensorflow(
         if onednn is False or (onednn and platform.machine().lower() in ("x86_64", "amd64")):
             os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", str(int(onednn)))
         os.environ["KERAS_BACKEND"] = "tensorflow"
+        _shorten_compiling(has_soap)
         use_compile_cache()
         with held_back_stderr(), quick_imports():
             # RuntimeError: the program has used TensorFlow already, and its settings stand.
@@ -87,6 +89,16 @@ def start_tensorflow(
             log.info("This needs no GPU, so TensorFlow will see none in this process.")
     if device == "gpu" and not has_gpu():
         raise InputError(f"TensorFlow sees no GPU. Use --device cpu. {gpu_advice()}")
+
+
+def _shorten_compiling(keeps_emitters: bool) -> None:
+    """These passes of XLA's for CPUs double its time, and leave an update as quick as it was.
+
+    Only SOAP gains from the newer emitters. XLA ignores an extra option that it does not know.
+    """
+    passes = ["slp_vectorizer", "loop_unrolling", *["new_fusion_emitters"] * (not keeps_emitters)]
+    options = ",".join(f"xla_cpu_disable_{x}=true" for x in passes)
+    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_extra_options={options}")
 
 
 def gpu_advice() -> str:
