@@ -116,3 +116,19 @@ def noisy_sensor():
     return gymnasium.wrappers.TransformObservation(
         env, lambda x: x * np.float32(1 - 1e-6 * env.np_random.random()), None
     )
+
+
+class Pump(gymnasium.Env):
+    """Pumping only costs. What it is for shows in `unmet`, of a demand of 20 for 365 steps."""
+
+    observation_space, action_space = spaces.Box(0, 1, (1,)), spaces.Box(0, 50_000, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.day = self.unmet = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.day, self.unmet = self.day + 1, self.unmet + max(0, 1 - action[0] / 20)
+        info = {"unmet": self.unmet / self.day}
+        return np.zeros(1, np.float32), -float(action[0]), False, self.day == 365, info

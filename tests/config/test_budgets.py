@@ -37,7 +37,7 @@ def test_a_waiting_simulator_gets_processes_and_the_same_weights():
         ("toy_envs:Sluggish", {"env_arg": {"has_dice": True}}, "plays differently"),
         ("toy_envs:Sluggish", {"env_arg": {"file": "scratch"}}, "plays differently"),
         ("toy_envs:Sluggish", {"env_processes": 0}, "--minutes sets a limit"),
-        ("toy_envs:Sluggish", {"single_instance": True}, "--minutes sets a limit"),
+        ("toy_envs:Sluggish", {"eval_env": "toy_envs:Sluggish"}, "--minutes sets a limit"),
     ],
 )
 def test_where_processes_are_unsafe_or_unwanted_it_says_so(env, options, said):
@@ -59,8 +59,10 @@ def test_without_minutes_nothing_that_learns_depends_on_the_clock(budget, pace):
 
 def test_minutes_of_a_slow_simulator_are_few_steps(pace):
     pace(0.02)
-    options = planned(minutes=2).options  # Six tenths of them are 3,600 steps.
-    assert (options.warmup_steps, options.rollout_steps, options.updates_per_step) == (360, 11, 1)
+    options = planned(minutes=2).options  # At 1/32 s each, four fifths of them are 3,072 steps.
+    assert (options.warmup_steps, options.rollout_steps, options.updates_per_step) == (307, 9, 1)
+    pace(0.021)
+    assert planned(minutes=2).options == options
     assert (options.gamma, options.n_step, options.tau) == (0.97, 1, 0.01)
 
 
@@ -87,6 +89,27 @@ def test_only_a_run_with_no_budget_may_go_on(options, expected):
     assert (run.extend, run.eval_share) == expected
 
 
-def test_a_budget_beside_a_stored_config_is_kept_to(tmp_path):
-    (file := tmp_path / "stored.toml").write_text(planned().to_toml())
-    assert [planned(None, config=file, **x).run.extend for x in ({}, {"steps": 9})] == [4, 1]
+@pytest.mark.parametrize(
+    ("first", "then", "expected"),
+    [
+        ({}, {}, (4, None)),
+        ({}, {"steps": 9}, (1, 0.5)),
+        ({"steps": 9}, {"minutes": 1}, (1, 0.15)),
+        ({"steps": 9}, {"eval_episodes": 200}, (1, None)),
+        ({"steps": 9, "eval_episodes": 200}, {"steps": 99}, (1, None)),
+    ],
+)
+def test_flags_beside_a_stored_config_have_the_same_rules(first, then, expected, tmp_path):
+    (file := tmp_path / "stored.toml").write_text(planned(**first).to_toml())
+    run = planned(None, config=file, **then).run
+    assert (run.extend, run.eval_share) == expected
+
+
+def test_a_warm_up_that_the_recipe_leaves_at_its_default_is_bounded_too():
+    assert planned("CartPole-v1", "dqn", steps=2000).options.warmup_steps == 200
+
+
+@pytest.mark.parametrize("steps", [2000, 20_000])
+def test_a_small_budget_does_not_hide_a_limit_from_the_search_for_a_scale(steps):
+    scale = planned("toy_work:Pump", steps=steps, at_most="unmet=0.3").options.action_scale
+    assert scale is None if steps == 2000 else 10 < scale < 100

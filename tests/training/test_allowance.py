@@ -7,6 +7,7 @@ from support import small
 from toy_envs import Counting
 
 import tfrl
+from tfrl.runs import checkpoints
 from tfrl.training import budget
 
 
@@ -30,7 +31,7 @@ def test_minutes_hold_the_final_evaluation_and_the_time_left_is_true(more, clock
         for progress in run:
             assert progress.seconds_left == pytest.approx(12 - clock(), abs=0.01)
     assert 11.5 < clock() < 12.3 and run.progress.eval_return == 1275
-    assert run.progress.steps > (6000 if "eval_episodes" in more else 9000)
+    assert run.progress.steps > (6000 if "eval_episodes" in more else 8500)
     assert tfrl.resume("run").steps == run.progress.steps
 
 
@@ -40,9 +41,19 @@ def test_an_evaluation_that_cannot_fit_is_given_up(clock, caplog):
     assert caplog.text.count("Evaluation was given up") == 1
 
 
-def test_a_budget_of_steps_bounds_the_episodes_and_the_baseline_plays_the_same(clock):
-    end = training(20, steps=3000, baseline="random").to_the_end()
-    assert end.baseline["episodes"] == 20  # Of 100. A third of 1,500 steps holds two waves of 200.
+def test_long_episodes_get_an_evaluation_of_few(clock):
+    assert training(200, minutes=0.1).to_the_end().eval_return == 20_100 and clock() < 6.3
+
+
+def test_a_budget_of_steps_bounds_the_episodes_until_a_resume_raises_it():
+    end = training(0, steps=400, baseline="random").to_the_end()
+    best = end.run_dir / "checkpoints/best.npz"
+    assert 10 < end.baseline["episodes"] == checkpoints.read(best).info["episodes"] < 40
+    # A lucky score from few episodes must not stand for ever.
+    (lucky := checkpoints.read(best)).info["score"] = 1e9
+    lucky.write_again()
+    assert tfrl.resume(end, steps=4000).baseline["episodes"] == 100
+    assert checkpoints.read(best).info["score"] < 36
 
 
 def test_evaluations_are_skipped_once_they_have_had_their_share(clock):

@@ -39,6 +39,8 @@ def test_a_resume_keeps_the_longer_total_unless_it_names_its_own():
     with pytest.raises(tfrl.InputError, match="already at"):
         tfrl.resume("run", steps=2400)
     assert tfrl.resume("run", steps=3072).steps == 3072
+    with pytest.raises(tfrl.InputError, match="give --steps"):
+        tfrl.resume("run", extend=8)
 
 
 def test_a_seed_that_did_not_go_on_still_counts_beside_one_that_did(tmp_path):

@@ -1,7 +1,7 @@
 """Fitting a recipe to the user's budget, and to how slow their simulator is."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -12,11 +12,12 @@ from tfrl.options.base import validate
 from tfrl.options.run import RunOptions
 
 Values = dict[str, Any]
-MOST_EXTENSION, TIMED_EVAL_SHARE = 4, 0.15
+_MOST_EXTENSION, _EVAL_SHARE_OF_TIME, _EVAL_SHARE_OF_STEPS = 4, 0.15, 0.5
 _STEPS_FOR_GROUPS = 150_000
 _MOST_REUSE, _LEAST_GAMMA = 8, 0.97
-_TRAINING_SHARE, _TRIAL_SHARE = 0.6, 0.15
-_ELSEWHERE = ("workers", "ray", "store", "logs")
+_TRAINING_SHARE, _TRIAL_SHARE = 0.8, 0.2
+_ELSEWHERE, _TAUGHT = {"workers", "ray", "store", "logs"}, {"demonstrations", "init_from"}
+_EVALUATION, _UNSET = {"eval_every", "eval_episodes"}, (None, "none", 0, "0")
 
 
 @dataclass(frozen=True)
@@ -28,23 +29,29 @@ class Plan:
     """Each is infinite unless the user gave it."""
     pace: Pace
     processes: int
+    is_fresh: bool
 
     @classmethod
     def of(cls, chosen: Mapping[str, Any], env: EnvConfig, spec: EnvSpec | None) -> "Plan":
         given = {x: chosen[x] for x in ("steps", "minutes", "env_processes") if x in chosen}
         # With a data set named, no count of steps is refused here.
         run = validate(RunOptions, given | {"demonstrations": "any"})
-        steps = math.inf if "steps" not in given or run.steps is None else run.steps
-        pace = Pace()
-        if spec and all(chosen.get(x) in (None, "none", 0, "0") for x in _ELSEWHERE):
-            pace = pace_of(env, spec, "env_processes" not in given)
+        # No steps at all are for imitation alone.
+        steps = run.steps if "steps" in given and run.steps else math.inf
+        named, pace = {name for name, x in chosen.items() if x not in _UNSET}, Pace()
+        # A single instance may be a real machine, which a taught policy would not move at random.
+        is_spared = env.single_instance and (not run.minutes or named & _TAUGHT)
+        if spec and not (is_spared or named & _ELSEWHERE):
+            pace = pace_of(env, spec, not ("env_processes" in given or "eval_env" in named))
         processes = run.env_processes or pace.processes
-        return cls(steps, 60 * (run.minutes or math.inf), pace, processes)
+        return cls(steps, 60 * (run.minutes or math.inf), pace, processes, not named & _TAUGHT)
 
     def steps_with(self, envs: int, share: float = _TRAINING_SHARE) -> float:
         """How many steps the budget holds, at most, if so many environments step together."""
         at_once = max(1, min(envs, self.processes))
-        return min(self.steps, share * self.seconds * at_once / max(self.pace.seconds, 1e-9))
+        # Rounded up coarsely, so that the same command gets the same options.
+        seconds = 2.0 ** math.ceil(math.log2(max(self.pace.seconds, 1e-9)))
+        return min(self.steps, share * self.seconds * at_once / seconds)
 
     @property
     def trial_steps(self) -> float:
@@ -55,15 +62,6 @@ class Plan:
         """With fewer steps, replay gains more than taking the luck out does."""
         return self.steps_with(MOST_PROCESSES) >= _STEPS_FOR_GROUPS
 
-    def bounds(self, chosen: Mapping[str, Any], has_limits: bool) -> Values:
-        """How far the run may go on by itself, or else what evaluation may take of its budget."""
-        if self.steps == self.seconds == math.inf:
-            return {"extend": MOST_EXTENSION}
-        if chosen.keys() & {"eval_every", "eval_episodes"}:
-            return {}
-        share = TIMED_EVAL_SHARE if self.seconds < math.inf else 0.5
-        return {"eval_share": share * (1 + has_limits)}
-
     def fitted(self, options: Values, envs: int, may_reuse: bool) -> tuple[Values, str]:
         """What to change in a preset's options, and what to say of it."""
         steps, changes = max(1, self.steps_with(envs)), dict[str, Any]()
@@ -71,7 +69,7 @@ class Plan:
         if "warmup_steps" in options and steps < math.inf:
             changes["warmup_steps"] = min(options["warmup_steps"], int(steps / 10))
         said = self._of_pace(options.get("steps"), envs)
-        if may_reuse and shortage >= 1.5:
+        if may_reuse and self.is_fresh and shortage >= 1.5:
             changes |= _for_few_steps(options, shortage)
             said += " The budget holds few steps, so it learns more from each." * bool(changes)
         if "rollout_steps" in options and self.seconds < math.inf:  # A rollout cannot be cut short.
@@ -94,6 +92,23 @@ class Plan:
             said += f" The steps will take {timedelta(seconds=round(seconds))} or more."
             said += " --minutes sets a limit, and fits the recipe to it."
         return said
+
+
+def bounds_for(values: Mapping[str, Any], given: Collection[str], is_new: bool = False) -> Values:
+    """How far a run may go on by itself, or what evaluation may take, once these are `given`.
+
+    Unless the run `is_new`, its `values` have the earlier bounds.
+    """
+    has_budget, sets_evaluation = {"steps", "minutes"} & {*given}, _EVALUATION & {*given}
+    if not has_budget:
+        extension = {"extend": _MOST_EXTENSION} if is_new else {}
+        return extension | ({"eval_share": "none"} if sets_evaluation else {})
+    was_set_by_hand = values.get("eval_share") in _UNSET and values.get("extend", 1) == 1
+    if sets_evaluation or (was_set_by_hand and not is_new):
+        return {"extend": 1, "eval_share": "none"}
+    share = _EVAL_SHARE_OF_STEPS if values.get("minutes") in _UNSET else _EVAL_SHARE_OF_TIME
+    has_limits = bool(values.get("at_most") or values.get("at_least"))
+    return {"extend": 1, "eval_share": share * (1 + has_limits)}
 
 
 def _for_few_steps(options: Values, shortage: float) -> Values:

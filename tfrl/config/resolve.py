@@ -11,7 +11,7 @@ from typing import Any
 
 from tfrl.agents.registry import canonical_agent, is_agent, options_class
 from tfrl.config import trust
-from tfrl.config.budgets import Plan
+from tfrl.config.budgets import Plan, bounds_for
 from tfrl.config.builder import start_tensorflow_for
 from tfrl.config.config import Config
 from tfrl.config.network_files import network_of
@@ -78,8 +78,11 @@ def resolve(
         raise InputError("--init-from holds out what that run did. Drop --holdout, or make it 0.")
     if _is_set(values, "minutes"):
         values.setdefault("steps", None)
-    if is_whole and given.keys() & {"steps", "minutes"} and "extend" not in given:
-        values["extend"] = 1
+    if is_whole:
+        bounds = bounds_for(
+            earlier | stored | {x: values[x] for x in given if x != "extend"}, given
+        )
+        values |= {name: x for name, x in bounds.items() if name not in given}
     reason, probed = "", None
     if not is_whole:
         values, reason, probed = _completed(
@@ -185,8 +188,10 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
         # Fewer environments play for longer, so that an update still has as much to learn from.
         inherited["rollout_steps"] *= max(1, inherited["num_envs"] // count)
     if not _is_set(chosen, "logs"):
+        if warm_up := options_class(recipe.agent).model_fields.get("warmup_steps"):
+            inherited = ({"warmup_steps": warm_up.default} if recipe.preset else {}) | inherited
         changes, said = plan.fitted(inherited, count, recipe.suits_few_steps)
-        inherited |= changes | plan.bounds(chosen, has_limits)
+        inherited |= changes | bounds_for(chosen, chosen, is_new=True)
         recipe = recipe._replace(reason=(recipe.reason + said).strip())
     if _is_set(chosen, "logs"):
         inherited["holdout"] = 0.25

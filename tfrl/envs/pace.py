@@ -19,12 +19,12 @@ from tfrl.system import imports, runtime, seeds
 SLOW_STEP = 1e-3
 """Seconds. Below this, talking to a process costs much of what it saves."""
 MOST_PROCESSES = 32
-_STEPS, _SECONDS, _MOST_TRIED = 15, 0.2, 8
+_STEPS, _SECONDS, _MOST_TRIED, _USUAL_EPISODE = 15, 0.2, 8, 100
 
 
 class Pace(NamedTuple):
     seconds: float = 0.0
-    """Of one step in one environment; 0 if that is not known."""
+    """Of one step in one environment, with its share of a reset; 0 if that is not known."""
     processes: int = 0
     """How many can step at once with little loss, if they are safe to use."""
     obstacle: str = ""
@@ -90,5 +90,9 @@ def _timed(envs: EnvBatch, steps: int, seconds: float = np.inf) -> _Timed:
         times.append(time.perf_counter() - start)
         observations = step.observations
         trace.append(b"".join(x[0].tobytes() for x in [step.rewards, *observations.values()]))
+    start = time.perf_counter()
+    envs.reset(np.arange(envs.size))
+    reset = time.perf_counter() - start
     # The median, since a first step may compile or connect.
-    return _Timed(statistics.median(times), time.process_time() - began > sum(times) / 2, trace)
+    each = statistics.median(times) + reset / (spec.time_limit or _USUAL_EPISODE)
+    return _Timed(each, time.process_time() - began > (sum(times) + reset) / 2, trace)

@@ -72,7 +72,7 @@ def try_out(
             int(np.clip(steps / x, 2 * _SHORTEST_EPISODE, _LONGEST_EPISODE))
             for x in (_EPISODES_FOR_SCALE, _EPISODES_FOR_LUCK)
         )
-        scale = _useful_scale(spec, partial(play, short, 0), limits)
+        scale = _useful_scale(spec, partial(play, long if limits else short, 0), limits)
         has_luck = may_group and _has_luck(spec, lambda x, *more: play(long, x, scale, *more))
         return Findings(has_luck, scale)
     return Findings()
@@ -93,6 +93,8 @@ def shows_codes(config: EnvConfig, grids: list[ArraySpec]) -> bool:
             values.update(*(np.unique(observations[x.name]).tolist() for x in grids))
             if any(x % 1 or abs(x) > _LARGEST_CODE for x in values):
                 return False
+            if config.single_instance:  # It may be a real machine.
+                break
             actions = random_moves(spec, observations, rng)
             observations = envs.step(
                 actions if spec.action_parts else actions["action"]
@@ -147,6 +149,8 @@ def _useful_scale(spec: EnvSpec, play: Play, limits: list[Limit]) -> float | Non
     played = {width: (widest := play(None)), 0.0: play(0)}
     wide, still = (x.returns.mean() for x in played.values())
     if wide >= still - 4 * abs(still) or (not still and width <= 1):  # Bounds of 1 are meant.
+        return None
+    if np.isnan([_excesses(x, limits) for x in played.values()]).any():  # No episode ended.
         return None
     played |= {scale: play(scale) for scale in width * 10 ** -np.arange(0.5, 6.5, 0.5)}
     # The reward may leave out all that acting is for, if a limit says it.

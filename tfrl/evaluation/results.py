@@ -5,7 +5,7 @@ import logging
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +100,10 @@ class Evaluation:
             alike = self.round_size * self.by_round(known).var() / (known.var() or 1)
             ends.append(intervals.of_share(known.mean(), len(known) / max(1, alike))[end])
         return ends[0], ends[1]
+
+    def first(self, count: int) -> "Evaluation":
+        names = ("returns", "lengths", "measures", "traces", "seats", "margins", "points")
+        return replace(self, **{x: getattr(self, x)[:count] for x in names})
 
     def by_round(self, values: Any) -> np.ndarray:
         """From a value for each episode to a mean for each whole round. Those are independent."""

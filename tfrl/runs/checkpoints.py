@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ class Checkpoint:
     @property
     def step(self) -> int:
         return int(self.info["step"])
+
+    def write_again(self) -> None:
+        """With its present info. All its parts must have been read."""
+        parts = {name: SimpleNamespace(get_state=x.copy) for name, x in self.parts.items()}
+        write(self.path, parts, self.info)
 
     def restore(self, parts: Mapping[str, Any]) -> None:
         is_old = self.info["format"] < 3

@@ -1,14 +1,19 @@
 """Keeping evaluation within its share of the budget, and within --minutes."""
 
+import logging
 import math
 from typing import Any
+
+import numpy as np
 
 from tfrl.evaluation.results import Evaluation
 from tfrl.options.run import RunOptions
 from tfrl.training.budget import Budget
 
-# Shares of --minutes.
-_GRACE, _CHEAP = 0.1, 0.02
+log = logging.getLogger(__name__)
+
+_GRACE, _CHEAP = 0.1, 0.02  # Shares of --minutes.
+_FEWEST_EPISODES, _FEWEST_FOR_LIMITS, _FEWEST_EVALUATIONS = 3, 10, 3
 
 
 class Allowance:
@@ -24,69 +29,81 @@ class Allowance:
         self._cost: float | None = kept.get("cost")
         """Of the last evaluation."""
         self._longest: int = kept.get("longest", 1)
-        self.episodes: int | None = saved.get("episodes") if options.eval_share else None
-        """How many each evaluation plays, if the first has settled that."""
-        self._steps = 0
+        self._episodes: int | None = kept.get("episodes")
+        self._length: float = saved.get("length", 0)
+        """Of recent episodes in training."""
+        self._steps, self.is_given_up = 0, False
         self.begin()
 
     def state(self) -> dict[str, Any]:
-        names = ("terms", "spent", "cost", "longest")
-        return {x: getattr(self, f"_{x}") for x in names} | {"episodes": self.episodes}
+        names = ("terms", "spent", "cost", "longest", "episodes", "length")
+        return {x: getattr(self, f"_{x}") for x in names}
+
+    def hear(self, lengths: np.ndarray) -> None:
+        """Of the training episodes that have just ended."""
+        self._length = float(lengths.mean()) if len(lengths) else self._length
+        self._keep_time_back()
 
     def is_due(self, progress: float, is_scheduled: bool) -> bool:
         """Half of the allowance is there from the start. The final evaluation's part is kept."""
-        if self._cost is None and self._options.minutes:  # Its cost must be known before the end.
-            return is_scheduled or progress >= 1 / 3
-        return is_scheduled and (
-            self._cost is None or self._spent + 2 * self._cost <= self._allowed * (1 + progress) / 2
-        )
+        if self._cost is None:  # Under --minutes, it must be known well before the end.
+            return is_scheduled or (bool(self._options.minutes) and progress >= 1 / 3)
+        return is_scheduled and self._spent + 2 * self._cost <= self._allowed * (1 + progress) / 2
+
+    def episodes(self, least_length: float) -> int:
+        """How many each evaluation plays. The first settles it, so that scores compare."""
+        options = self._options
+        if self._episodes is None:
+            each = self._length or least_length
+            fewest = _FEWEST_FOR_LIMITS if options.limits else _FEWEST_EPISODES
+            if options.minutes:
+                each, fewest = each * self._budget.step_seconds, max(fewest, options.env_processes)
+            affordable = self._allowed / _FEWEST_EVALUATIONS / max(each, 1e-9)
+            self._episodes = count = int(min(options.eval_episodes, max(fewest, affordable)))
+            if count < (most := options.eval_episodes):
+                log.info("To fit --eval-share, an evaluation has %d episodes, not %d.", count, most)
+        return self._episodes
 
     def begin(self) -> None:
-        self._began = self._meter()
+        self._began = self._clock_began = self._meter()
+
+    def restart_clock(self) -> None:
+        """For play that follows other work, such as an export."""
+        self._clock_began = self._meter()
 
     def count(self, result: Evaluation) -> None:
         self._steps += sum(result.lengths)
         self._longest = max([self._longest, *result.lengths])
 
-    def end(self, is_whole: bool) -> None:
-        self._spent += (cost := self._meter() - self._began)
-        self._cost = cost if is_whole else max(cost, self._allowed)
-        self.keep_time_back(0)
+    def end(self) -> None:
+        self._cost = self._meter() - self._began
+        self._spent += self._cost
+        self._keep_time_back()
 
-    def has_enough(self, result: Evaluation) -> bool:
-        """Between the waves of the first evaluation: whether one more would make it too dear."""
-        cost = self._meter() - self._began + (0 if self._options.minutes else sum(result.lengths))
-        played = len(result.returns)
-        return self.episodes is None and cost * (1 + result.wave / played) > self._allowed / 3
+    def is_enough_of_the_baseline(self, result: Evaluation) -> bool:
+        """A rule plays one episode at a time, so it may get fewer than the policy."""
+        cost = self._meter() - self._began if self._options.minutes else sum(result.lengths)
+        return len(result.returns) >= _FEWEST_EPISODES and cost > self._allowed / 2
 
     @property
     def is_overdue(self) -> bool:
-        """Whether to give up the present evaluation. Limits cannot do without it."""
-        if not self._is_strict:
+        """Whether to give up the present play. Limits cannot do without it."""
+        if not (self._options.minutes and self._options.eval_share) or self._options.limits:
             return False
         is_late = self._budget.seconds_left < -_GRACE * self._budget.allowed_seconds
-        return is_late or self._meter() - self._began > self._allowed
-
-    @property
-    def is_hopeless(self) -> bool:
-        return self._is_strict and (self._cost or 0) >= self._allowed
+        return is_late or self._meter() - self._clock_began > self._allowed
 
     @property
     def affords_constants(self) -> bool:
-        return (
-            not self._options.minutes or (self._cost or 0) <= _CHEAP * self._budget.allowed_seconds
-        )
+        cheap = _CHEAP * self._budget.allowed_seconds
+        return not self._options.minutes or ((self._cost or 0) <= cheap and not self.is_given_up)
 
-    def keep_time_back(self, longest_in_training: int) -> None:
-        """Episodes often grow longer as a policy learns."""
+    def _keep_time_back(self) -> None:
         if self._options.minutes and self._cost is not None:
-            cost = self._cost * max(1, longest_in_training / self._longest)
+            # Episodes often grow longer as a policy learns.
+            cost = self._cost * max(1, self._length / self._longest)
             needed = cost * (3 if self.affords_constants else 1)
-            self._budget.closing_seconds = 0 if self.is_hopeless else min(needed, self._allowed)
-
-    @property
-    def _is_strict(self) -> bool:
-        return bool(self._options.minutes and self._options.eval_share and not self._options.limits)
+            self._budget.closing_seconds = 0 if self.is_given_up else min(needed, self._allowed)
 
     def _meter(self) -> float:
         return self._budget.seconds if self._options.minutes else self._steps

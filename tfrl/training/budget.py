@@ -24,6 +24,8 @@ class Budget:
         self.allowed_seconds = 60 * (options.minutes or math.inf)
         self.closing_seconds = 0.0
         """What is kept back for the final evaluation."""
+        self.step_seconds = 0.0
+        """What collecting a step took in the last rollout."""
         self.start_clock(saved.get("seconds", 0))
 
     def state(self) -> dict[str, Any]:

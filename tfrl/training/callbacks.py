@@ -70,8 +70,8 @@ class Evaluation(Callback):
         run, options = self.run, self.run.config.run
         run.history.verdicts = []
         step, allowance = run.counters.step, self.evaluator.allowance
-        if rollout and len(rollout.episode_lengths):
-            allowance.keep_time_back(rollout.episode_lengths.max())
+        if rollout:
+            allowance.hear(rollout.episode_lengths)
         is_due = allowance.is_due(
             step / run.budget.total_steps, run.crossed(options.eval_gap(step))
         )
@@ -88,19 +88,21 @@ class Evaluation(Callback):
 
     def evaluate(self) -> None:
         run = self.run
-        if not run.config.run.evaluates or (allowance := self.evaluator.allowance).is_hopeless:
+        if not run.config.run.evaluates or (allowance := self.evaluator.allowance).is_given_up:
             return
-        with activity("evaluating"):
-            self.evaluator.open()
-            allowance.begin()
-            scores = self.evaluator.evaluate(run.counters.step)
+        allowance.begin()
+        scores = {}
+        if not allowance.is_overdue:
+            with activity("evaluating"):
+                scores = self.evaluator.evaluate(run.counters.step)
         if not scores and allowance.is_overdue:
+            allowance.is_given_up = True
             log.warning(
-                "Evaluation was given up at step %s, since it takes too much of --minutes. To "
-                "judge the last weights afterwards, use `tfrl eval RUN --checkpoint latest`.",
-                f"{run.counters.step:,}",
-            )
-        allowance.end(is_whole=bool(scores) or not allowance.is_overdue)
+                "Evaluation was given up at step %s, since it takes too much of --minutes. No "
+                "later weights can become the best. To judge the last ones afterwards, use "
+                "`tfrl eval RUN --checkpoint latest`.", f"{run.counters.step:,}",
+            )  # fmt: skip
+        allowance.end()
         if scores:
             run.metrics |= scores
             run.history.baseline = self.evaluator.comparison

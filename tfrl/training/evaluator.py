@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from tfrl.config.builder import Learner, build_policy
+from tfrl.config.builder import Learner, build_policy, part_name
 from tfrl.config.config import Config
 from tfrl.core.env_spec import EnvConfig
 from tfrl.core.errors import InputError
@@ -88,6 +88,8 @@ class Evaluator:
     def evaluate(self, step: int) -> dict[str, float]:
         """Score the present weights, and keep them if they are the best. Empty if interrupted."""
         policies, options = [each.policy for each in self._learner.everyone], self._config.run
+        self._open()
+        self.allowance.begin()  # Starting processes is no part of what an evaluation costs.
         with self._own_globals():
             if self._ladder:
                 scores = self._rated(step, policies, self._ladder)
@@ -95,16 +97,13 @@ class Evaluator:
                 if scores and scores["eval/rating"] >= self._ladder.peak - CLEAR_GAP:
                     self._keep(step, scores["eval/rating"])
                 return scores
-            result = self._latest = self._play(self._contestant(policies, 0))
-            scores, facts = _scores_of(result), dict[str, Any]()
-            if comparison := result and self._yardsticks.compare(result):
-                facts["baseline"] = comparison
-                scores |= tags_of(comparison)
+            episodes = self.allowance.episodes(step / self._config.options.num_envs)
+            if self._best.get("episodes", episodes) != episodes:
+                self._judge_the_best_again(episodes)
+            result = self._latest = self._play(Trained(policies), episodes)
+            scores, facts = self._judged(result)
             if result and options.limits:
-                self.prices.hear(beyond := excesses(result, options.limits))
-                sizes = [abs(x.bound) or 1 for x in options.limits]
-                facts["excess"] = float((beyond.clip(0, 1e30) / sizes).sum())
-                facts["limits_missed"] = missed(result, options.limits)
+                self.prices.hear(excesses(result, options.limits))
             if (score := scores.get(options.best_tag)) is not None:
                 if self._is_best(score, facts.get("excess", 0)):
                     self._keep(step, score, **facts)
@@ -158,8 +157,7 @@ class Evaluator:
         if self._table and not self.borrowed:
             self._table.close()
 
-    def open(self) -> Games:
-        """Apart from playing, since starting processes is no part of what an evaluation costs."""
+    def _open(self) -> Games:
         config = self._config
         if self.borrowed:
             self._table = OneSeat(self.borrowed.envs)
@@ -172,41 +170,54 @@ class Evaluator:
         return self._table
 
     def _play(
-        self,
-        contestant: Contestant,
-        episodes: int | None = None,
-        key: int = 0,
-        table: Games | None = None,
-        **settings: Any,
+        self, contestant: Contestant, episodes: int, key: int = 0, **settings: Any
     ) -> Evaluation | None:
-        """On the same seeds each time, so that scores compare. None if it was cut short.
+        """On the same seeds each time, so that scores compare. None if it was cut short."""
+        result = self._play_at(self._open(), contestant, episodes, key, **settings)
+        return result if len(result.returns) == episodes else None
 
-        Without a number of `episodes`, the first play settles how many the allowance holds.
-        """
-        config, allowance, was_stopped = self._config, self.allowance, False
-        most = config.run.eval_episodes
-
-        def should_stop() -> bool:
-            nonlocal was_stopped
-            return (was_stopped := self._should_stop() or allowance.is_overdue)
-
+    def _play_at(
+        self, table: Games, contestant: Contestant, episodes: int, key: int = 0, **settings: Any
+    ) -> Evaluation:
         result = play_episodes(
-            table or self.open(), contestant, config.eval_env.id,
-            episodes or min(most, allowance.episodes or most), config.seed + key,
-            should_stop=should_stop, has_enough=lambda x: not episodes and allowance.has_enough(x),
-            **settings,
+            table, contestant, self._config.eval_env.id, episodes, self._config.seed + key,
+            should_stop=lambda: self._should_stop() or self.allowance.is_overdue, **settings,
         )  # fmt: skip
-        allowance.count(result)
+        self.allowance.count(result)
         if self.borrowed:
             self.borrowed.restart()
-        if not self._has_played:
+        if result.returns and not self._has_played:
             self._has_played = True
             result.note_repeats()
-        if not (episodes or was_stopped or allowance.episodes):
-            allowance.episodes = count = len(result.returns)
-            if count < most:
-                log.info("To fit --eval-share, an evaluation has %d episodes, not %d.", count, most)
-        return None if was_stopped else result
+        return result
+
+    def _judged(self, result: Evaluation | None) -> tuple[dict[str, float], dict[str, Any]]:
+        """Its scores by their tags, and the facts that the best checkpoint keeps."""
+        if result is None:
+            return {}, {}
+        scores, limits = _scores_of(result), self._config.run.limits
+        facts: dict[str, Any] = {"episodes": len(result.returns)}
+        if comparison := self._yardsticks.compare(result):
+            facts["baseline"] = comparison
+            scores |= tags_of(comparison)
+        if limits:
+            sizes = [abs(x.bound) or 1 for x in limits]
+            facts["excess"] = float((excesses(result, limits).clip(0, 1e30) / sizes).sum())
+            facts["limits_missed"] = missed(result, limits)
+        return scores, facts
+
+    def _judge_the_best_again(self, episodes: int) -> None:
+        """A resume has changed the episodes of evaluation, so its score no longer compares."""
+        if not (best := checkpoints.read(self._best_path)):
+            return
+        best.restore({part_name("policy", n): x.model for n, x in enumerate(self._earlier_self)})
+        scores, facts = self._judged(self._play(Trained(self._earlier_self), episodes))
+        if (score := scores.get(self._config.run.best_tag)) is not None:
+            self._best = best.info = best.info | facts | {"score": score}
+            best.write_again()
+        if self._publisher:
+            self._publisher.knows_its_scores = False
+        self.allowance.begin()
 
     def _baseline_result(self, baseline: Contestant) -> Evaluation | None:
         """It sees the task as it does in `eval`, without this policy's stacked or scaled frames."""
@@ -217,13 +228,15 @@ class Evaluator:
             raise InputError("With --single-instance, --baseline must see what the policy sees.")
         with self._own_globals(), activity("playing the baseline"), ExitStack() as stack:
             if env == config.eval_env:
-                table = self.open()
+                table = self._open()
             else:
                 table = stack.enter_context(closing(open_table(probe(env), env, 1)))
             self.allowance.begin()
-            if not (result := self._play(baseline, table=table)) and self.allowance.is_overdue:
-                log.warning("The baseline was given up, since it takes too much of --minutes.")
-            return result
+            enough, most = self.allowance.is_enough_of_the_baseline, config.run.eval_episodes
+            result = self._play_at(table, baseline, most, has_enough=enough)
+        if not result.returns and self.allowance.is_overdue:
+            log.warning("The baseline was given up, since it takes too much of --minutes.")
+        return result if result.returns else None
 
     @property
     def _rated_games(self) -> int:
@@ -266,8 +279,6 @@ class Evaluator:
         return [build_policy(self._config, x) for x in self._run.spec.groups]
 
     def _contestant(self, policies: list[Any], key: int) -> Trained:
-        if not self._ladder:
-            return Trained(policies)
         for group, policy in enumerate(policies):
             policy.rng = seeds.generator(self._config.seed, seeds.Purpose.PLAYING, key, group)
         return Trained(policies, sample=True)  # Greedy rivals would play one game again and again.
@@ -286,7 +297,9 @@ class Evaluator:
         checkpoints.write(self._best_path, checkpoints.networks(self._learner.state()), info)
 
     def _score_of(self, policy: Any) -> float | None:
-        return _scores_of(self._play(Trained([policy]))).get(self._config.run.best_tag)
+        self.allowance.restart_clock()
+        result = self._play(Trained([policy]), self.allowance.episodes(0))
+        return _scores_of(result).get(self._config.run.best_tag)
 
 
 def _scores_of(result: Evaluation | None) -> dict[str, float]:

@@ -49,6 +49,7 @@ def updates(
             yield Update(0, {})
             if budget.is_spent:
                 return
+        budget.step_seconds = (budget.seconds - began) / max(1, rollout.steps)
         priced, metrics = prices.charge(rollout, budget.total_steps)
         with activity("learning, or compiling the update"):
             metrics |= learn(agents[group := int(rollout.group or 0)], priced)

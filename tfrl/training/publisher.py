@@ -40,6 +40,8 @@ class Publisher:
         is_mine = recorded.get("published_by") == self._home
         self._published: dict[str, Any] = recorded["published"] if is_mine else {}
         self._rival: tuple[Any, float | None] = (None, None)
+        self.knows_its_scores = True
+        """False once evaluation plays other episodes than it did for its earlier versions."""
 
     def record(self) -> dict[str, Any]:
         """For the best checkpoint: each version that this run shipped, with its checksums."""
@@ -51,7 +53,7 @@ class Publisher:
         def contest(live: Any) -> admission.Scores:
             """Another's policy is played on this run's seeds, since its score is from others."""
             if self._rival[0] != (stamp := (live.path, live.path.stat().st_mtime_ns)):
-                is_mine = self._is_mine(live.path)
+                is_mine = self.knows_its_scores and self._is_mine(live.path)
                 self._rival = stamp, live.description.score if is_mine else score_of(live)
             return [score], [] if self._rival[1] is None else [self._rival[1]]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfrl.agents.rewards import RewardTransform
 from tfrl.config import trust
-from tfrl.config.budgets import TIMED_EVAL_SHARE
+from tfrl.config.budgets import bounds_for
 from tfrl.config.builder import Learner
 from tfrl.config.config import Config
 from tfrl.config.network_files import files_in
@@ -50,20 +50,20 @@ def resumed_config(run: RunDirectory, changes: dict[str, Any]) -> Config:
     for new, old in (("steps", "minutes"), ("minutes", "steps")):
         if new in changes and values.get(new, "none") == "none":
             values[old] = "none"  # Or the budget that is spent already would end the run at once.
-    if changes.keys() & {"steps", "minutes"}:
-        values["extend"] = 1
-    if "minutes" in changes and values["minutes"] == "none" and values["eval_every"] in ("none", 0):
-        values["eval_share"] = TIMED_EVAL_SHARE
-    if changes.keys() & {"eval_every", "eval_episodes"}:
-        values["eval_share"] = "none"
+    values |= bounds_for(values | changes, changes)
     if values.get("store", "none") != "none":
         values["store"] = store_from_environment(values["store"])
     return Config.from_values(values | changes, frozenset(changes))
 
 
-def check_new_total(run: RunDirectory, config: Config, step: int, seconds: float) -> None:
+def check_new_total(
+    run: RunDirectory, config: Config, step: int, seconds: float, is_over: bool
+) -> None:
     new, old = config.run, run.read_config().run
-    is_changed = new.steps is not None and new.steps != old.steps
+    if is_over and new.extend > old.extend:
+        raise InputError(f"This run has ended. To train on, give --steps, above {step:,}.")
+    is_shortened = "steps" in config.by_hand and new.extend < old.extend
+    is_changed = new.steps is not None and (new.steps != old.steps or is_shortened)
     if is_changed and (new.steps or 0) < min(step, (old.steps or step) * old.extend):
         raise InputError(
             f"--steps is the new total, and this run is already at {step:,}. Ask for more."

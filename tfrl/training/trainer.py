@@ -74,14 +74,14 @@ class Trainer:
             Counters.from_json(info) if saved else Counters(),
             info.get("seconds", 0),
         )
-        if existing:
-            restoring.check_new_total(existing, config, counters.step, seconds)
         budget, step = Budget(config.run, counters, info), counters.step
         run_id = existing.id if existing else uuid.uuid4().hex
         checks.check_store(config, run_id)
         seeds.seed_globals(seeds.generator(config.seed, seeds.Purpose.GLOBALS, step))
         # A run can be interrupted after its last update and before its last evaluation.
         is_over = budget.is_spent and info.get("concluded", False)
+        if existing:
+            restoring.check_new_total(existing, config, step, seconds, is_over)
         episodes = None
         if config.run.demonstrations and step <= config.run.hold_steps + config.run.imitation_steps:
             _, episodes = read_episodes(Path(config.run.demonstrations), spec, config.run.column)

@@ -34,6 +34,7 @@ class Yardsticks:
         """With the baseline, as `--json` has it."""
         if not (theirs := self._baseline_result):
             return None
+        result, theirs = result.first(len(theirs.returns)), theirs.first(len(result.returns))
         facts = {"name": self._options.baseline, "mean_return": theirs.mean_return}
         measures = {"info": theirs.info, "policy_info": result.info}
         return facts | {"episodes": len(result.returns)} | difference(result, theirs) | measures
