@@ -34,7 +34,7 @@ class Budget:
             "seconds": self.seconds,
             "start_up": self._start_up,
             "minutes_spent": spent,
-            "extended_to": self._extended_to,
+            "extended_to": min(self._extended_to, self._steps),
         }
 
     def start_clock(self, seconds_so_far: float, start_up: float = 0) -> None:
