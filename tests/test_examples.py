@@ -6,11 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import nbclient
 import nbformat
 import numpy as np
 import pytest
-from support import ROOT, small
+from support import FAST, ROOT, program, small
 
 import tfrl
 
@@ -29,6 +30,19 @@ def test_the_quickstart_learns_and_pushes_the_cart_under_the_pole(capsys):
     _, (score, action) = run_example("quickstart", capsys)
     assert float(score) > 150
     assert action == "[1]"
+
+
+def test_a_c_program_balances_the_pole_for_as_long_as_python_does():
+    run = tfrl.train("ppo", "CartPole-v1", **small("ppo", steps=6000, **FAST["ppo"]))
+    tfrl.export(run, "policy.c")
+    subprocess.run([program("cc"), "-I.", "c/balance.c", "policy.c", "-lm"], check=True)
+    steps = int(subprocess.run(["./a.out"], capture_output=True, check=True).stdout)
+    env, policy, expected = gymnasium.make("CartPole-v1").unwrapped, tfrl.load(run), 1
+    env.reset()
+    env.state = seen = np.array([0, 0, 0.04, 0])
+    while expected < 500 and not (step := env.step(policy.act([seen])[0]))[2]:
+        seen, expected = step[0], expected + 1
+    assert steps > 50 and steps == pytest.approx(expected, rel=0.1)
 
 
 def test_an_own_environment_resumes_and_its_export_acts_as_the_run_does(capsys):

@@ -133,7 +133,7 @@ def record(
 def export(run: Location, to: Location, *, checkpoint: Choice = None, **options: Any) -> Path:
     """Write a policy as the next version in the folder `to`, and return its path.
 
-    With `format="onnx"`, `"litert"` or `"keras"` that is one file. `run` may be a SavedModel too.
+    With `format="onnx"`, `"litert"`, `"keras"` or `"c"` that is a file. `run` may be a SavedModel.
     """
     checked = validate_only(commands.ExportOptions, options)
     return exporter.export(user_path(run), user_path(to), checkpoint, checked)

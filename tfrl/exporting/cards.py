@@ -93,6 +93,8 @@ class Card(NamedTuple):
         if export.suffix == ".keras":
             keras = f"Keras {importlib.metadata.version('keras')} or later"
             return "\n\n".join([*lines, f"Open it with `keras.saving.load_model`, in {keras}.\n"])
+        if export.suffix == ".c":
+            return "\n\n".join([*lines, "It is C99, and its header declares the function.\n"])
         commands = ["hf download USER/NAME --local-dir policy", "tfrl eval policy"]
         commands += ["tfrl serve policy"] * export.is_dir()
         return "\n\n".join([*lines, "\n".join(["```text", *commands, "```\n"])])

@@ -1,21 +1,24 @@
-"""From a SavedModel to one ONNX, LiteRT or Keras file, which must first act as its source does."""
+"""From a SavedModel to one ONNX, LiteRT, Keras or C file, which must first act as its source."""
 
 import io
 import logging
 from collections import Counter
-from contextlib import nullcontext, redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfrl.core.env_spec import Observations, batch_size
+from tfrl.core.env_spec import EnvSpec, Observations, batch_size
 from tfrl.core.errors import InputError, RunError
-from tfrl.core.policy import SignaturePolicy
+from tfrl.core.policy import NEXT_MEMORY, SignaturePolicy
 from tfrl.evaluation.contestants import RandomPlayer, Trained
 from tfrl.evaluation.playing import play
+from tfrl.exporting.c_file import CFile, CompiledPolicy, c_file, find_compiler
 from tfrl.exporting.checksums import BLANK_SEAL, SEAL_KEY, sealed
+from tfrl.exporting.description import Description
 from tfrl.exporting.keras_file import KerasPolicy, keras_file
 from tfrl.exporting.lowering import lowered
 from tfrl.exporting.messages import DEFAULT_SIGNATURE
@@ -43,36 +46,77 @@ def convert(
     is_file = to.suffix.lower() == suffix
     target = to if is_file else to / f"policy{suffix}"
     function, specs = lowered(source.saved_model.signatures[DEFAULT_SIGNATURE])
-    metadata = {METADATA_KEY: source.description.to_json(), SEAL_KEY: BLANK_SEAL.decode()}
-    try:
-        # The converters talk at length even when all is well.
-        with runtime.held_back_stderr(show_on_error=False), redirect_stdout(io.StringIO()):
-            content = {"onnx": _onnx, "litert": _litert, "keras": keras_file}[kind](
-                function, specs, metadata
-            )
-    except Exception as error:
-        reason = " ".join(str(error).split())[:400]
-        raise RunError(f"The network has an operation that {kind} lacks: {reason}") from None
+    converted: SignaturePolicy | None
+    if kind == "c":
+        with _converting(kind):
+            file = _in_c(function, specs, source.description, target.stem)
+        contents = {".h": file.header.encode(), suffix: file.source.encode()}
+        converted = CompiledPolicy(file, compiler) if (compiler := find_compiler()) else None
+        needs = f"{file.weight_bytes:,}", f"{file.stack_bytes:,}"
+        log.info("%s needs %s bytes of constants, and about %s of stack.", file.function, *needs)
+    else:
+        metadata = {METADATA_KEY: source.description.to_json(), SEAL_KEY: BLANK_SEAL.decode()}
+        with _converting(kind):
+            write = {"onnx": _onnx, "litert": _litert, "keras": keras_file}[kind]
+            contents = {suffix: (content := write(function, specs, metadata))}
+        with runtime.held_back_stderr(show_on_error=False), full_precision():
+            converted = KerasPolicy(content) if kind == "keras" else PortablePolicy(target, content)
     with runtime.held_back_stderr(show_on_error=False), full_precision():
-        converted = KerasPolicy(content) if kind == "keras" else PortablePolicy(target, content)
-        was_played = _compare(live, converted, kind, may_play)
-    if not was_played:
+        was_played = converted and _compare(live, converted, kind, may_play)
+    if not converted:
+        log.warning("There is no C compiler here, so the file was not compiled or checked.")
+    elif not was_played:
         log.info("The environment is not at hand, so the file was checked on random observations.")
     target.parent.mkdir(parents=True, exist_ok=True)
     with nullcontext() if is_file else locked(to):
         if not is_file:
             target = target.with_stem(f"policy-{max(files_in(to), default=0) + 1}")
-        with atomically(target) as staging:
-            staging.write_bytes(content)
+        for ending, content in contents.items():
+            with atomically(target if ending == suffix else target.with_suffix(ending)) as staging:
+                staging.write_bytes(content)
     return target
 
 
-def _onnx(function: Any, specs: list[tf.TensorSpec], metadata: dict[str, str]) -> bytes:
+@contextmanager
+def _converting(kind: str) -> Iterator[None]:
+    try:
+        # The converters talk at length even when all is well.
+        with runtime.held_back_stderr(show_on_error=False), redirect_stdout(io.StringIO()):
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split())[:400]
+        raise RunError(f"The network has an operation that {kind} lacks: {reason}") from None
+
+
+def _onnx_model(function: Any, specs: list[tf.TensorSpec]) -> Any:
     import tf2onnx
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     model, _ = tf2onnx.convert.from_function(function, specs, opset=ONNX_OPSET)
     del model.opset_import[1:]  # Only the standard operators. The runtime then refuses any other.
+    return model
+
+
+def _in_c(function: Any, specs: list[tf.TensorSpec], description: Description, stem: str) -> CFile:
+    """For one observation. What no action needs, such as the critic, falls out of the graph."""
+    names = _acting_outputs(description.env_spec)
+    one = [tf.TensorSpec([1, *x.shape[1:]], x.dtype, f"input_{n}") for n, x in enumerate(specs)]
+
+    def act(*inputs: tf.Tensor) -> list[tf.Tensor]:
+        outputs = function.python_function(*inputs)
+        return [outputs[name] for name in sorted(names & outputs.keys())]
+
+    return c_file(_onnx_model(tf.function(act, autograph=False), one), description, stem)
+
+
+def _acting_outputs(spec: EnvSpec) -> set[str]:
+    return {NEXT_MEMORY, *(x.name for x in spec.actions)}
+
+
+def _onnx(function: Any, specs: list[tf.TensorSpec], metadata: dict[str, str]) -> bytes:
+    model = _onnx_model(function, specs)
     for key, text in metadata.items():
         model.metadata_props.add(key=key, value=text)
     return sealed(model.SerializeToString())
@@ -110,6 +154,8 @@ class _Shadowed(SignaturePolicy):
         expected, got = (each.answer(inputs, False, []) for each in (self._live, self._other))
         self.rows += batch_size(inputs)
         for name, values in expected.items():
+            if isinstance(self._other, CompiledPolicy) and name not in _acting_outputs(self.spec):
+                continue
             unit = self.description.unit_of(name)
             self.wrong[name] += _differing_rows(values, got.get(name), unit)
             if values.dtype.kind == "f":

@@ -23,15 +23,18 @@ def export(source: Path, to: Path, checkpoint: Choice, options: ExportOptions) -
     if kind in ("onnx", "litert"):
         require("tf2onnx" if kind == "onnx" else "ai_edge_litert", f"The {kind} format", kind)
         portable.require_runtime(kind)
-    if is_file and to.exists() and not options.force:
-        raise InputError(f"{to} exists. Name a folder, for the next number; or add --force.")
+    for module in ("tf2onnx", "emx_onnx_cgen") if kind == "c" else ():
+        require(module, "The c format", kind)
+    for file in [to, *[to.with_suffix(".h")] * (kind == "c")] if is_file else ():
+        if file.exists() and not options.force:
+            raise InputError(f"{file} exists. Name a folder, for the next number; or add --force.")
     home = to.parent if is_file else to
     if options.card:
         cards.require_replaceable(home, options.force)
     policy, description = load_policy(source, None, checkpoint, options.seat)
     if isinstance(policy, portable.PortablePolicy):
         raise InputError(f"{source} cannot be converted again. Export from its run or SavedModel.")
-    if kind in ("keras", "litert") and any(x.rows for x in policy.spec.inputs):
+    if kind in ("keras", "litert", "c") and any(x.rows for x in policy.spec.inputs):
         raise InputError(f"{kind} cannot take a list of any length. Use onnx or savedmodel.")
     if description.limits_missed and not options.force:
         raise InputError(
@@ -76,8 +79,8 @@ def _format_of(to: Path, options: ExportOptions) -> tuple[str, bool]:
     kind = options.format or by_suffix or "savedmodel"
     if suffix in (".h5", ".hdf5", ".pb") or by_suffix not in (None, kind):
         raise InputError(
-            f"A {suffix} file cannot be written as {kind}. Name a folder, or a .onnx, .tflite or "
-            ".keras file with no --format."
+            f"A {suffix} file cannot be written as {kind}. Name a folder, or a .onnx, .tflite, "
+            ".keras or .c file with no --format."
         )
     return kind, kind == by_suffix
 

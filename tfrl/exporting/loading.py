@@ -12,7 +12,7 @@ from tfrl.config import trust
 from tfrl.config.network_files import with_files
 from tfrl.core.errors import InputError, listed
 from tfrl.exporting.description import Description
-from tfrl.exporting.portable import SUFFIXES, PortablePolicy, files_in
+from tfrl.exporting.portable import OTHERS_OPEN, SUFFIXES, PortablePolicy, files_in
 from tfrl.exporting.versions import versions_in
 from tfrl.system import runtime, seeds
 
@@ -46,7 +46,9 @@ def load_policies(path: Path, seed: int | None, choice: Choice) -> list[Any]:
     versions = [x for x in (path, *versions_in(path).values()) if (x / "saved_model.pb").exists()]
     is_file = path.suffix.lower() in SUFFIXES.values() and path.is_file()
     files = (
-        [path] if is_file else sorted(files_in(path).values(), key=lambda x: x.suffix != ".keras")
+        [path]
+        if is_file
+        else sorted(files_in(path).values(), key=lambda x: x.suffix not in OTHERS_OPEN)
     )
     if not versions and not files:
         inside = sorted(found.parent for found in path.glob("*/run.json"))

@@ -15,7 +15,8 @@ from tfrl.exporting.checksums import verify_seal
 from tfrl.exporting.description import Description
 
 METADATA_KEY = "tfrl"
-SUFFIXES = {"onnx": ".onnx", "litert": ".tflite", "keras": ".keras"}
+SUFFIXES = {"onnx": ".onnx", "litert": ".tflite", "keras": ".keras", "c": ".c"}
+OTHERS_OPEN = {".keras": "keras.saving.load_model", ".c": "a C compiler"}
 _ONNX_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 Run = Callable[[Observations, list[str]], Observations]
 
@@ -25,10 +26,8 @@ class PortablePolicy(SignaturePolicy):
 
     def __init__(self, path: Path, content: bytes | None = None) -> None:
         self.path, is_onnx = path, path.suffix.lower() == ".onnx"
-        if path.suffix.lower() == ".keras":
-            raise InputError(
-                f"{path} is for keras.saving.load_model. Give tfrl its run or SavedModel."
-            )
+        if reader := OTHERS_OPEN.get(path.suffix.lower()):
+            raise InputError(f"{path} is for {reader}. Give tfrl its run or SavedModel.")
         require_runtime("onnx" if is_onnx else "litert")
         try:
             content = content or path.read_bytes()

@@ -152,8 +152,8 @@ class ServeOptions(Options):
 class ExportOptions(Options):
     """Export"""
 
-    format: Literal["savedmodel", "onnx", "litert", "keras"] | None = option(
-        None, "By default a SavedModel, unless --to ends in .onnx, .tflite or .keras."
+    format: Literal["savedmodel", "onnx", "litert", "keras", "c"] | None = option(
+        None, "By default a SavedModel, unless --to ends in .onnx, .tflite, .keras or .c."
     )
     card: bool = option(False, "Also write README.md and replay.mp4, for the Hugging Face Hub.")
     seat: str | None = option(None, "Whose policy, in a game whose seats differ in their spaces.")
