@@ -132,3 +132,17 @@ class Pump(gymnasium.Env):
         self.day, self.unmet = self.day + 1, self.unmet + max(0, 1 - action[0] / 20)
         info = {"unmet": self.unmet / self.day}
         return np.zeros(1, np.float32), -float(action[0]), False, self.day == 365, info
+
+
+class CostlyOffers(Offers):
+    """Every choice but the first spends 1. It has a mask, and forgives a move that ignores it."""
+
+    def __init__(self):
+        super().__init__(masked=True)
+
+    def step(self, action):
+        self.spent = (self.spent if self.day else 0) + bool(action)
+        self.illegal = (self.illegal if self.day else 0) + (not self.legal[action])
+        self.legal[action] = True
+        *outcome, info = super().step(action)
+        return *outcome, info | {"spent": self.spent, "illegal": self.illegal}

@@ -26,14 +26,35 @@ FEATURES = {
     "hindsight": {"hindsight": 2},
     "priorities": {"prioritized": True},
     "quantiles": {"quantiles": 3},
+    "groups": {"group_size": 2},
+    "limits": {"at_most": "spent=9", "eval_every": 64, "eval_episodes": 4},
+    "baseline": {"baseline": "random", "eval_every": 64, "eval_episodes": 4},
+    "share": {"eval_share": 0.5, "eval_every": 64},
 }
-LACKS = {"ppo": {"hindsight", "priorities", "quantiles"}, "dqn": {"memory"}}
-REFUSED = [{"single", "overlap"}, {"memory", "demonstrations"}, {"hindsight", "stack"}]
+COMMON = "statistics soap evaluation minutes share"
+ALONE = f"{COMMON} masks stack sticky overlap processes single demonstrations publishing baseline"
+# Each kind of run: its agent, its task, what makes it so, and the features that it is tried with.
+KINDS = {
+    "ppo": ("ppo", "tasks:MaskedBitFlip", {}, f"{ALONE} memory groups"),
+    "dqn": ("dqn", "tasks:MaskedBitFlip", {}, f"{ALONE} hindsight priorities quantiles"),
+    "lists": (
+        "ppo", "toy_work:CostlyOffers", {"pick": "observation"},
+        f"{COMMON} masks sticky overlap processes publishing baseline memory groups limits",
+    ),
+    "games": ("ppo", "openspiel/tic_tac_toe", {"action_mask": True}, f"{COMMON} processes"),
+    "logs": ("iql", "tasks:MaskedBitFlip", {"logs": "data"}, f"{COMMON} masks publishing baseline"),
+}  # fmt: skip
+REFUSED = [
+    {"single", "overlap"},
+    {"memory", "demonstrations"},
+    {"hindsight", "stack"},
+    {"single", "groups"},
+]
 
 
-def covering(agent):
+def covering(kind):
     """A few sets of features that hold every pair which is not refused."""
-    names = [x for x in FEATURES if x not in LACKS[agent]]
+    names = KINDS[kind][3].split()
     left = [{*pair} for pair in combinations(names, 2) if {*pair} not in REFUSED]
     while left:
         chosen = set()
@@ -44,27 +65,31 @@ def covering(agent):
         yield sorted(chosen)
 
 
-def train(agent, features):
-    options = small(agent, steps=96, run_dir="run", action_mask=False)
+def train(kind, features):
+    agent, env, own, _ = KINDS[kind]
+    options = small(agent, steps=96, run_dir="run", action_mask=False) | own
     for name in features:
         options |= FEATURES[name]
-    if "demonstrations" in features:
+    if "demonstrations" in features or kind == "logs":
         teacher = {k: x for k, x in options.items() if k in ("action_mask", "frame_stack")}
         run = tfrl.train("ppo", "tasks:MaskedBitFlip", **small("ppo", steps=1, **teacher))
-        tfrl.record(run, "data", episodes=3, seed=0)
-    return tfrl.train(agent, "tasks:MaskedBitFlip", **options)
+        tfrl.record(run, "data", episodes=8, seed=0)
+    return tfrl.train(agent, env, **options)
 
 
 @pytest.mark.parametrize(
-    ("agent", "features"),
-    [(agent, x) for agent in LACKS for x in covering(agent)],
+    ("kind", "features"),
+    [(kind, x) for kind in KINDS for x in covering(kind)],
     ids=lambda x: x if isinstance(x, str) else "+".join(x),
 )
-def test_features_work_together(agent, features):
-    train(agent, features)
+def test_features_work_together(kind, features):
+    train(kind, features)
     end = tfrl.resume("run", steps=160)
     assert end.steps >= 160 and np.isfinite(end.metrics["losses/total"])
-    scores = [tfrl.evaluate(x, episodes=3, seed=1) for x in (end, tfrl.export(end, "exported"))]
+    rival = {"against": "random"} if kind == "games" else {}
+    scores = [
+        tfrl.evaluate(x, episodes=4, seed=1, **rival) for x in (end, tfrl.export(end, "exported"))
+    ]
     assert scores[0].returns == scores[1].returns and scores[0].info == scores[1].info
     assert ("masks" not in features) or scores[1].info["illegal"] == 0
 

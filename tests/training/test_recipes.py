@@ -1,4 +1,4 @@
-"""Every preset just as it ships, with XLA, media and evaluation on."""
+"""Every preset on its own kind of task. Recipes are just as they ship, with XLA and media."""
 
 import gymnasium
 import numpy as np
@@ -8,33 +8,42 @@ from support import arrays_of, points_of
 
 import tfrl
 from tfrl.config.preset import all_presets
+from tfrl.config.recipes import is_recipe
+
+TASKS = {
+    "pixels": "tasks:Catch",
+    "grids": "toy_envs:Spot",
+    "groups": "toy_work:Weather",
+    "games": "openspiel/tic_tac_toe",
+    "secrets": "openspiel/kuhn_poker",
+    "teams": "toy_games:Crowd",
+}
 
 
-def env_of(name, preset):
-    if "frames" in preset.options or "atari" in name:
+def env_of(kind, preset):
+    if "frames" in preset.options or kind == "atari":
         return "ALE/Pong-v5"
-    is_continuous = preset.agent in ("sac", "td3") or "control" in name
-    if "goals" in name:
+    is_continuous = preset.agent in ("sac", "td3") or kind == "control"
+    if kind == "goals":
         return "tasks:Reach" if is_continuous else "tasks:BitFlip"
-    return (
-        "tasks:Catch"
-        if "pixels" in name
-        else "toy_envs:Spot"
-        if "grids" in name
-        else "Pendulum-v1"
-        if is_continuous
-        else "CartPole-v1"
-    )
+    return TASKS.get(kind, "Pendulum-v1" if is_continuous else "CartPole-v1")
 
 
 @pytest.mark.parametrize("name", all_presets())
 def test_a_preset_trains_and_evaluates(name):
-    preset = all_presets()[name]
-    env, short = env_of(name, preset), {"steps": 300, "seed": 0, "eval_episodes": 1}
+    preset, kind = all_presets()[name], name.partition("-")[2]
+    env, short = env_of(kind, preset), {"steps": 300, "seed": 0, "eval_episodes": 1}
     short |= {"warmup_steps": 100} if preset.agent in ("dqn", "iql", "sac", "td3") else {}
     # Emulators take most of a second each to start.
     short |= {"max_episode_steps": 20, "num_envs": 2} if env == "ALE/Pong-v5" else {}
-    end = tfrl.train(env, preset=name, eval_every=10**6, **short)
+    if kind == "logs":
+        short["logs"] = tfrl.record("random", "logs.csv", env=env, episodes=8, seed=0)["path"]
+    if kind in ("logs", "games", "secrets", "teams"):
+        short["agent"] = preset.agent  # And tfrl chooses the recipe.
+    else:
+        short |= {"preset": name} | ({} if is_recipe(name) else {"xla": False, "media": False})
+    end = tfrl.train(env=env, eval_every=10**6, **short)
+    assert end.preset == name
     assert np.isfinite([end.eval_return, points_of(end)[-1]["losses/total"]]).all()
 
 
