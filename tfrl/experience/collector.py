@@ -1,4 +1,4 @@
-"""Stepping environments with a policy. Every source of experience runs this one collector."""
+"""Stepping environments of one agent with a policy, for any source of experience."""
 
 import secrets
 from collections.abc import Callable
