@@ -47,7 +47,7 @@ TASKS = {
 
 
 @names_option("tasks", TASKS)
-@seeds_option(21, 22, 23, 24, 25)
+@seeds_option(41, 42, 43, 44, 45)
 @option("--plot", type=Path, default=Path("rules.png"), help="Default: %(default)s.")
 @keep_option
 def scores(args):

@@ -2,6 +2,7 @@ import gymnasium
 import numpy as np
 import pytest
 from toy_envs import Endless
+from toy_work import Weather
 
 from tfrl.config.resolve import resolve
 
@@ -61,6 +62,18 @@ def grid(shape, dtype, high, values):
 def test_a_grid_is_told_from_a_picture_by_its_values(env, preset, network):
     config, _ = resolve(env, None, {})
     assert (config.preset, config.options.network) == (preset, network)
+
+
+def test_only_continuous_actions_get_an_entropy_bonus_in_groups():
+    def continuous():
+        box = gymnasium.spaces.Box(-1, 1, (1,))
+        return gymnasium.wrappers.TransformAction(Weather(), lambda x: int(x[0] > 0), box)
+
+    configs = [resolve(env, None, {})[0] for env in (Weather, continuous)]
+    assert [(x.preset, x.options.entropy_weight) for x in configs] == [
+        ("ppo-groups", 0),
+        ("ppo-groups", 0.02),
+    ]
 
 
 def test_pong_on_other_frames_gets_the_recipe():

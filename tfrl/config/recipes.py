@@ -82,7 +82,10 @@ def choose(
         changes["sticky_noise"] = 0
         changes["num_envs"] = max(1, preset.options.get("num_envs", 8) // len(spec.game.seats))
     if kind == "groups" and any(x.rows for x in spec.inputs):  # Each row costs as much as a step.
-        changes["steps"] = preset.options["steps"] // 4
+        changes["steps"] = preset.options["steps"] // 2
+    if kind == "groups" and not spec.choices:
+        # A Gaussian has no log barrier. Without this, some seeds narrow early on a poor habit.
+        changes |= {"entropy_weight": 0.02, "entropy_schedule": "linear"}
     if kind in ("vectors", "teams", "groups") and spec.time_limit and "gamma" in preset.options:
         # Looking further ahead than an episode lasts adds only noise.
         changes["gamma"] = min(preset.options["gamma"], 1 - 1 / max(spec.time_limit, 20))
