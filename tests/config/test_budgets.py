@@ -36,7 +36,7 @@ def test_a_waiting_simulator_gets_processes_and_the_same_weights():
         (lambda: Sluggish(), {}, "if it were in a module"),
         ("toy_envs:Sluggish", {"env_arg": {"has_dice": True}}, "plays differently"),
         ("toy_envs:Sluggish", {"env_arg": {"file": "scratch"}}, "plays differently"),
-        ("toy_envs:Sluggish", {"env_processes": 0}, "--minutes sets a limit"),
+        ("toy_envs:Sluggish", {"env_processes": 0, "minutes": 1}, "A step takes"),
         ("toy_envs:Sluggish", {"eval_env": "toy_envs:Sluggish"}, "--minutes sets a limit"),
     ],
 )

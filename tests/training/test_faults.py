@@ -37,7 +37,7 @@ def test_a_signal_saves_and_says_how_to_resume(cli, number):
 def test_a_second_ctrl_c_does_not_wait(overlap):
     Path("seen").mkdir()
     Path("c.toml").write_text('env_arg = {seconds = 1000, folder = "seen"}')
-    with start("toy_envs:Slow", config="c.toml", overlap=overlap) as process:
+    with start("toy_envs:Slow", config="c.toml", overlap=overlap, env_processes=0) as process:
         wait_for(lambda: list(Path("seen").iterdir()))
         process.send_signal(signal.SIGINT)
         wait_for(lambda: "Ctrl-C again" in Path("log").read_text())

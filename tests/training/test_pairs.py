@@ -49,6 +49,7 @@ REFUSED = [
     {"memory", "demonstrations"},
     {"hindsight", "stack"},
     {"single", "groups"},
+    {"single", "baseline", "stack"},
 ]
 
 

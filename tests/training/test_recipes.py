@@ -37,9 +37,10 @@ def test_a_preset_trains_and_evaluates(name):
     # Emulators take most of a second each to start.
     short |= {"max_episode_steps": 20, "num_envs": 2} if env == "ALE/Pong-v5" else {}
     if kind == "logs":
-        short["logs"] = tfrl.record("random", "logs.csv", env=env, episodes=8, seed=0)["path"]
+        short["logs"] = tfrl.record("random", "data", env=env, episodes=8, seed=0)["path"]
     if kind in ("logs", "games", "secrets", "teams"):
         short["agent"] = preset.agent  # And tfrl chooses the recipe.
+        short |= {"game": "team"} if kind == "teams" else {}
     else:
         short |= {"preset": name} | ({} if is_recipe(name) else {"xla": False, "media": False})
     end = tfrl.train(env=env, eval_every=10**6, **short)

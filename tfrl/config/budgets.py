@@ -10,6 +10,7 @@ from tfrl.core.env_spec import EnvConfig, EnvSpec
 from tfrl.envs.pace import MOST_PROCESSES, SLOW_STEP, Pace, pace_of
 from tfrl.options.base import validate
 from tfrl.options.run import RunOptions
+from tfrl.system.activity import activity
 
 Values = dict[str, Any]
 _MOST_EXTENSION, _EVAL_SHARE_OF_TIME, _EVAL_SHARE_OF_STEPS = 4, 0.15, 0.5
@@ -41,8 +42,10 @@ class Plan:
         named, pace = {name for name, x in chosen.items() if x not in _UNSET}, Pace()
         # A single instance may be a real machine, which a taught policy would not move at random.
         is_spared = env.single_instance and (not run.minutes or named & _TAUGHT)
-        if spec and not (is_spared or named & _ELSEWHERE):
-            pace = pace_of(env, spec, not ("env_processes" in given or "eval_env" in named))
+        is_settled = "env_processes" in given and not run.minutes  # The pace would change nothing.
+        if spec and not (is_spared or is_settled or named & _ELSEWHERE):
+            with activity(f"timing a step of {env.id}"):
+                pace = pace_of(env, spec, not ("env_processes" in given or "eval_env" in named))
         processes = run.env_processes or pace.processes
         return cls(steps, 60 * (run.minutes or math.inf), pace, processes, not named & _TAUGHT)
 

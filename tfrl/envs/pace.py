@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 
 from tfrl.core.env_spec import EnvConfig, EnvSpec
 from tfrl.core.errors import InputError, RunError
@@ -68,6 +67,8 @@ def _spread(config: EnvConfig, alone: _Timed) -> tuple[int, str]:
     gain = tried * alone.seconds / together.seconds
     most = cores if alone.is_busy else MOST_PROCESSES
     count = most if gain > 0.7 * tried else min(most, round(gain))
+    import psutil  # The client-only install lacks it.
+
     # A quarter of the memory, since evaluation has as many again.
     count = min(count, MOST_PROCESSES, psutil.virtual_memory().total // (8 * size))
     return count if count > 1 else 0, ""

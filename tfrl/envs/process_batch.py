@@ -11,7 +11,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import psutil
 
 from tfrl.core.env_spec import Actions, EnvConfig, EnvSpec, Observations
 from tfrl.core.errors import InputError, RunError, from_data
@@ -76,6 +75,8 @@ class _Processes:
         return [result for reply in replies for result in reply]
 
     def bytes_of_a_process(self) -> int:
+        import psutil  # The client-only install lacks it.
+
         return int(psutil.Process(self._children[0].pid).memory_info().rss)
 
     def render(self) -> np.ndarray:

@@ -220,12 +220,7 @@ class Evaluator:
         self.allowance.begin()
 
     def _baseline_result(self, baseline: Contestant) -> Evaluation | None:
-        """It sees the task as it does in `eval`, without this policy's stacked or scaled frames."""
-        config, own = self._config, baseline.trained_on or EnvConfig("")
-        names = _VIEW if baseline.trained_on else _VIEW[:5]
-        env = replace(config.eval_env, **{name: getattr(own, name) for name in names})
-        if env != config.eval_env and env.single_instance:
-            raise InputError("With --single-instance, --baseline must see what the policy sees.")
+        config, env = self._config, env_for_baseline(self._config, baseline)
         with self._own_globals(), activity("playing the baseline"), ExitStack() as stack:
             if env == config.eval_env:
                 table = self._open()
@@ -300,6 +295,15 @@ class Evaluator:
         self.allowance.restart_clock()
         result = self._play(Trained([policy]), self.allowance.episodes(0))
         return _scores_of(result).get(self._config.run.best_tag)
+
+
+def env_for_baseline(config: Config, baseline: Contestant) -> EnvConfig:
+    """It sees the task as it does in `eval`, without this policy's stacked or scaled frames."""
+    own, names = baseline.trained_on or EnvConfig(""), _VIEW if baseline.trained_on else _VIEW[:5]
+    env = replace(config.eval_env, **{name: getattr(own, name) for name in names})
+    if env != config.eval_env and env.single_instance:
+        raise InputError("With --single-instance, --baseline must see what the policy sees.")
+    return env
 
 
 def _scores_of(result: Evaluation | None) -> dict[str, float]:

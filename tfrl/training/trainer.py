@@ -32,7 +32,7 @@ from tfrl.training.callbacks import (
     RunState,
 )
 from tfrl.training.calls import Calls
-from tfrl.training.evaluator import Evaluator
+from tfrl.training.evaluator import Evaluator, env_for_baseline
 from tfrl.training.findings import History
 from tfrl.training.interrupts import Interrupts
 from tfrl.training.loop import updates
@@ -115,6 +115,8 @@ class Trainer:
         if imitation and not saved:
             history.imitation = imitation[0].pretrain()
         baseline = entrant(config.run.baseline, config.seed) if config.run.baseline else None
+        if baseline:
+            env_for_baseline(config, baseline)  # It may refuse, before there is a directory.
         self.finished = False
         self.source: Source | None = None
         if config.run.logs and not is_over:
