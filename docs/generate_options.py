@@ -54,7 +54,7 @@ def reference():
     parts = [INTRODUCTION]
     seen = {}
     for command, known in COMMANDS.items():
-        parts.append(f"## tfrl {command}\n\n{known.summary}\n")
+        parts += [f"## tfrl {command}\n\n{known.summary}\n"] * bool(known.groups)
         for group in known.groups:
             if group in seen:
                 parts.append(f"It takes the {group.__doc__.lower()} options of `{seen[group]}`.\n")

@@ -1,4 +1,4 @@
-"""Every limit of size, count and nesting on what a user brings. docs/reliability.md lists them."""
+"""Every limit of size, count and nesting on what a user brings."""
 
 MAX_ENVS = 16_384
 MAX_PROCESSES = 1024
