@@ -10,16 +10,20 @@ QUICK := tests/agents/test_losses.py tests/agents/test_returns.py tests/cli/test
 	tests/config/test_resolve.py tests/config/test_recipes.py tests/envs/test_validation.py tests/envs/atari \
 	tests/experience/test_replay.py tests/core
 
+# A third worker fills the time in which the others wait for servers. Files with few tests are not
+# left until last, since some of them are the slowest.
+PYTEST := -m pytest -n 3 --dist loadfile --no-loadscope-reorder
+
 .PHONY: demo test quick platforms lowest lint docs wire
 
 demo: $(VENV)/installed
 	$(BIN)/tfrl demo $(if $(SEED),--seed $(SEED))
 
 test: $(VENV)/installed-dev .tools/installed .tools/web/installed
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python $(PYTEST)
 
 quick: $(VENV)/installed-dev
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(QUICK)
+	$(BIN)/python $(PYTEST) $(QUICK)
 
 # Both distributions resolve, from wheels alone, wherever the README says that they install.
 platforms: $(VENV)/installed-dev
@@ -30,7 +34,7 @@ lowest: | $(VENV)/created
 	$(BIN)/python -m uv venv --quiet --clear .venv-lowest
 	$(BIN)/python -m uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct --only-binary :all: --extra mongo -r pyproject.toml
 	$(BIN)/python -m uv pip install --quiet --python .venv-lowest hypothesis pytest pytest-xdist -e .
-	.venv-lowest/$(notdir $(BIN))/python -m pytest -n 2 --dist loadfile $(QUICK)
+	.venv-lowest/$(notdir $(BIN))/python $(PYTEST) $(QUICK)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

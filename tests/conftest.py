@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import tempfile
@@ -6,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
-from support import AGENTS, env_for, small
+from support import AGENTS, ROOT, env_for, small
 
 import tfrl
 from tfrl.cli.main import main
@@ -16,11 +17,19 @@ settings.register_profile("tfrl", derandomize=True, deadline=None, max_examples=
 settings.load_profile("tfrl")
 
 # So that child processes find the toy environments, and this checkout of tfrl.
-os.environ["PYTHONPATH"] = os.pathsep.join(str(x) for x in Path(__file__).parents[:2])
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    map(str, [ROOT / "tests/children", ROOT / "tests", ROOT])
+)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin, on cores that others need.
 os.environ.pop("TFRL_STORE", None)
 _state = tempfile.TemporaryDirectory()  # For what the tests trust and compile.
 os.environ["XDG_STATE_HOME"] = os.environ["XDG_CACHE_HOME"] = _state.name
 runtime.start_tensorflow(threads=1)
+gc.set_threshold(100_000)  # Tracing makes millions of objects, and few of them are garbage.
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # Or else pytest collects a heap of gigabytes five times over.
 
 
 class Outcome(NamedTuple):

@@ -19,7 +19,7 @@ from tfrl.training.loop import learn, request_of
 
 ROOT = Path(__file__).parents[1]
 TFRL = [sys.executable, "-m", "tfrl"]
-AGENTS = ["reinforce", "a2c", "ppo", "dqn", "sac", "td3"]
+AGENTS = ["reinforce", "a2c", "ppo", "dqn", "sac", "td3", "iql"]
 # XLA takes seconds to compile, so only the tests about it use it.
 QUICK = {"seed": 0, "xla": False, "media": False, "eval_every": 0, "preset": "none"}
 SMALL = {

@@ -59,6 +59,8 @@ def test_the_page_runs(page, cli, monkeypatch):
                     _, address = stack.enter_context(serving(words[0], "log"))
                     continue
                 words += ["--server", address] if command == "play" else []
+                # So short a run keeps a limit only by chance.
+                words += ["--force"] if (page.stem, command) == ("beat-a-rule", "export") else []
                 is_game = page.name == "games.md" and command != "train"  # It has its own length.
                 done = cli(command, *words, *([] if is_game else SMALLER.get(command, [])))
                 assert done.status == 0, f"{line}\n{done.err}"

@@ -52,6 +52,7 @@ def test_a_gamble_is_taken_only_if_it_pays(agent, loss, best):
         "a2c": {"steps": 100_000, "normalize_advantages": True},
         "ppo": {"steps": 30_000},
         "dqn": replayed,
+        "iql": replayed | {"replay_size": 30_000},
         "sac": replayed | {"temperature": 0.001},
         "td3": replayed | {"learning_rate": 0.001},
     }

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 import toy_networks
 from keras import layers
 from numpy.testing import assert_allclose
-from support import TFRL, build, env_for, small
+from support import build, env_for, small
 
 import tfrl
 from tfrl.config import trust
@@ -127,13 +128,20 @@ def test_a_run_keeps_its_statistics_and_frozen_weights_when_the_data_changes(nam
         assert_allclose(tfrl.load(source).predict(ROWS)["logits"], live, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    "make", [dense, toy_networks.Doubling, lambda: layers.Dense(3, toy_networks.halved)]
-)
-def test_another_process_resumes_a_run_that_was_given_an_instance(make):
-    train(make(), run_dir="run")
-    assert isinstance(keras.saving.load_model("run/network.keras", vars(toy_networks)), keras.Model)
-    subprocess.run([*TFRL, "resume", "run", "--steps", "96"], check=True, capture_output=True)
+def test_another_process_resumes_a_run_that_was_given_an_instance():
+    given = {"a": dense(), "b": toy_networks.Doubling(), "c": layers.Dense(3, toy_networks.halved)}
+    for run, network in given.items():
+        train(network, run_dir=run)
+        stored = keras.saving.load_model(f"{run}/network.keras", vars(toy_networks))
+        assert isinstance(stored, keras.Model)
+    # Each must find the module by itself, as a first run in a process does.
+    code = """
+import sys, tfrl
+for run in "abc":
+    sys.modules.pop("toy_networks", None)
+    assert tfrl.resume(run, steps=96).steps == 96
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_run_s_config_trains_again_without_the_model_that_it_was_given(cli):

@@ -42,7 +42,8 @@ def test_every_agent_imitates_and_one_with_a_critic_then_answers_identically(age
     tfrl.resume("run", steps=128)
     moved = {name for name, x in arrays_of("run").items() if not np.array_equal(x, before[name])}
     has_critic = agent not in ("reinforce", "dqn")
-    assert same_arrays(answers("run"), imitated) == has_critic
+    # IQL's actor only ever imitates, so nothing holds it.
+    assert same_arrays(answers("run"), imitated) == (has_critic and agent != "iql")
     assert any("critic" in name for name in moved) == has_critic
     assert "temperature/logarithm" not in moved
 

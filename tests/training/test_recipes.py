@@ -61,7 +61,7 @@ def in_other_units(env_id, scale, offset, pay):
 def test_a_recipe_learns_the_same_weights_in_any_units(agent):
     env, weights = "Pendulum-v1" if agent in ("sac", "td3") else "CartPole-v1", []
     short = {"steps": 256, "seed": 0, "eval_every": 0, "media": False, "xla": False, "hidden": [8]}
-    short |= {"warmup_steps": 100} if agent in ("dqn", "sac", "td3") else {}
+    short |= {"warmup_steps": 100} if agent in ("dqn", "iql", "sac", "td3") else {}
     for units in ((1, 0, 1), (2**-20, 2**-10, 2**12)):
         arrays = arrays_of(tfrl.train(agent, in_other_units(env, *units), **short))
         weights.append(

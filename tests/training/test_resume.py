@@ -35,7 +35,7 @@ def test_everything_in_a_checkpoint_comes_back(agent):
         assert same_arrays(before, {name: again[name] for name in again if name != "info"})
     assert newest.step < progress[0].steps and progress[-1].steps >= 400
     assert any(name.startswith("replay/frames") for name in before) == (
-        agent in ("dqn", "sac", "td3")
+        agent in ("dqn", "iql", "sac", "td3")
     )
 
 

@@ -22,6 +22,7 @@ OWN = {
     "dqn": {"value/q_mean", "value/q_max", "schedule/epsilon"},
     "sac": {"value/q_mean", "policy/temperature", "policy/entropy"},
     "td3": {"value/q_mean", "losses/policy"},
+    "iql": {"value/q_mean", "losses/policy", "losses/expectile"},
 }
 
 
