@@ -78,6 +78,13 @@ def test_a_policy_saves_to_a_keras_file_and_loads_again(agent, trained):
     assert "Dense" in "".join(lines) and "unbuilt" not in "".join(lines)
 
 
+def test_a_torso_saves_by_itself_with_its_weights(trained):
+    torso = tfrl.load(trained("ppo").run).model.torso
+    torso.save("torso.keras")
+    loaded = keras.saving.load_model("torso.keras")
+    np.testing.assert_equal(loaded.get_weights(), torso.get_weights())
+
+
 def test_every_public_part_has_a_docstring_and_is_on_its_page():
     page = (ROOT / "docs/new-algorithm.md").read_text(encoding="utf-8")
     parts = {name: getattr(algorithm, name) for name in algorithm.__all__}

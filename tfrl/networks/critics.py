@@ -22,7 +22,7 @@ class Critics(Model):
         super().__init__(policy.spec, options, count=count, width=width)
         self.torsos = [Torso(policy.spec, options) for _ in range(count)]
         self.heads = [dense(options, 1) for _ in range(count)]
-        self(
+        self._build_by_calling(
             policy.encoder(policy.blank_observations()),
             tf.zeros((1, width or policy.spec.action.size)),
         )

@@ -21,8 +21,9 @@ class Model(keras.Model):
         super().__init_subclass__(**keywords)
         keras.saving.register_keras_serializable("tfrl")(cls)
 
-    def build(self, *_: Any, **__: Any) -> None:
-        """The first call builds the layers. Without this, Keras traces a graph to do it sooner."""
+    def _build_by_calling(self, *inputs: Any) -> None:
+        self.built = True  # Or Keras would first trace a graph of the same call.
+        self(*inputs)
 
     def get_config(self) -> dict[str, Any]:
         return self._config()

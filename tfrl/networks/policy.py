@@ -116,7 +116,7 @@ class PolicyModel(Model):
                 f"{type(self).__name__} must set `noise_size`: how many uniform numbers its "
                 "`explore` and `sample` need for one action."
             )
-        self(self.blank_observations())
+        self._build_by_calling(self.blank_observations())
 
 
 class LivePolicy(SignaturePolicy):
