@@ -26,7 +26,7 @@ def output_of(*command):
     ("task", "options"),
     [
         (("reinforce", "tasks:Mixed"), {}),
-        (("dqn", "tasks:BitFlip"), {"quantiles": 3}),
+        (("dqn", "tasks:BitFlip"), {"quantiles": 3, "activation": "gelu"}),
         (("ppo", "toy_envs:Spot"), {"network": "patch-cnn", "center_images": True}),
         (("sac", "toy_envs:Bandit"), {"env_arg": "kind=box-float64"}),
         (("td3", "toy_envs:Offsets"), {"normalize_observations": True}),

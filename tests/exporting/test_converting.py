@@ -21,7 +21,7 @@ from tfrl.exporting.saved_model import example_observations
 
 FORMATS = ["onnx", "litert"]
 KINDS = {
-    "mixed actions": ("reinforce", "tasks:Mixed", {}),
+    "mixed actions": ("reinforce", "tasks:Mixed", {"activation": "gelu"}),
     "masks and memory": ("a2c", "tasks:Forbidding", {"action_mask": True, "memory": 4}),
     "integer box": ("ppo", "toy_envs:Bandit", {"env_arg": "kind=box-integer", "squash": True}),
     "binary": ("ppo", "toy_envs:Bandit", {"env_arg": "kind=multi-binary", "layer_norm": True}),

@@ -72,7 +72,7 @@ def _arguments(description: Description) -> list[Argument]:
     for name, leaf, is_input in leaves:
         if leaf.dtype == "float16":
             raise InputError(
-                f"{name} is float16, which C99 lacks. Train with float32, or use onnx."
+                f"{name} is float16, which C99 lacks. Make that space float32, or use onnx."
             )
         dtype = np.dtype("float32" if leaf.dtype == "float64" else leaf.dtype)
         found.append(Argument(name, dtype, tuple(leaf.shape), is_input))
@@ -98,13 +98,13 @@ def _bytes_of(code: str, prefix: str, name: str = "") -> int:
 
 def _body(arguments: list[Argument]) -> str:
     ordered = sorted(arguments, key=lambda x: (not x.is_input, x.name))
-    passed, copy = {x.name: f"({'const ' * x.is_input}void *){_word(x.name)}" for x in ordered}, ""
+    passed, copy = {x.name: f"(void *){_word(x.name)}" for x in ordered}, ""
     for each in arguments:
         if each.name == MEMORY:  # Copied, so that one array may be both memories.
             copy = (
                 f"    float before[{each.shape[0]}];\n    memcpy(before, memory, sizeof before);\n"
             )
-            passed[MEMORY] = "(const void *)before"
+            passed[MEMORY] = "(void *)before"
     return f"{copy}    model({', '.join(passed.values())});\n"
 
 

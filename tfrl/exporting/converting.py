@@ -95,8 +95,26 @@ def _onnx_model(function: Any, specs: list[tf.TensorSpec]) -> Any:
 
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     model, _ = tf2onnx.convert.from_function(function, specs, opset=ONNX_OPSET)
-    del model.opset_import[1:]  # Only the standard operators. The runtime then refuses any other.
+    del model.opset_import[1:]  # Only the standard operators.
+    nodes = [x for node in model.graph.node for x in _in_standard_operators(node)]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
     return model
+
+
+def _in_standard_operators(node: Any) -> list[Any]:
+    from onnx import defs, helper
+
+    if defs.has(node.op_type):
+        return [node]
+    if node.op_type != "Erfc":  # GELU has it.
+        raise NotImplementedError(node.op_type)
+    one, erf = f"{node.name}/one", f"{node.name}/erf"
+    return [
+        helper.make_node("Constant", [], [one], value_float=1.0),
+        helper.make_node("Erf", node.input, [erf]),
+        helper.make_node("Sub", [one, erf], node.output),
+    ]
 
 
 def _in_c(function: Any, specs: list[tf.TensorSpec], description: Description, stem: str) -> CFile:
