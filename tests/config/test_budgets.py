@@ -113,3 +113,16 @@ def test_a_warm_up_that_the_recipe_leaves_at_its_default_is_bounded_too():
 def test_a_small_budget_does_not_hide_a_limit_from_the_search_for_a_scale(steps):
     scale = planned("toy_work:Pump", steps=steps, at_most="unmet=0.3").options.action_scale
     assert scale is None if steps == 2000 else 10 < scale < 100
+
+
+@pytest.mark.parametrize(("old", "new"), [("steps", "minutes"), ("minutes", "steps")])
+def test_a_budget_of_a_new_kind_lifts_that_of_a_stored_config(old, new):
+    with tfrl.Training("ppo", "CartPole-v1", run_dir="run", **small("ppo", **{old: 64})):
+        pass
+    run = resolve(None, None, {"config": "run/config.toml", new: 500})[0].run
+    assert (getattr(run, old), getattr(run, new)) == (None, 500)
+
+
+@pytest.mark.parametrize(("steps", "preset"), [(10_000, "ppo-vectors"), (60_000, "ppo-groups")])
+def test_groups_need_room_for_some_updates(steps, preset):
+    assert planned("toy_work:Weather", steps=steps).preset == preset

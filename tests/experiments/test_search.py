@@ -80,3 +80,18 @@ def test_a_trial_under_the_floor_is_pruned():
 def test_a_bad_space_is_refused_before_anything_is_made(cli, vary, said):
     done = cli("sweep", "ppo", ENV, "--vary", vary)
     assert (done.status, said in done.err, os.listdir()) == (2, True, [])
+
+
+def test_limits_are_refused_since_the_score_would_reward_breaking_them(cli):
+    done = cli("sweep", "ppo", "toy_work:Throttle", "--at-most", "wear=1", "--steps", 64)
+    assert (done.status, "takes no limits" in done.err, os.listdir()) == (2, True, [])
+
+
+def test_an_interrupted_trial_on_logs_carries_on():
+    tfrl.record("random", "data", env=ENV, episodes=50, seed=0)
+    options = {"logs": "data", "steps": 32, "hidden": [4], "xla": False, "run_dir": "s"}
+    options |= {"trials": 1, "reruns": 1, "jobs": 1}
+    tfrl.sweep("iql", ENV, **options)
+    file = Path("s/sweep.json")
+    file.write_text(file.read_text().replace('"complete"', '"running"'))
+    assert tfrl.sweep("iql", ENV, **options)["best"]["state"] == "complete"

@@ -54,3 +54,17 @@ def test_an_interrupted_set_prints_the_command_that_carries_on(cli, monkeypatch)
     assert (stopped.status, same, option) == (130, words, "--run-dir")
     assert Path(folder).parent.name == "runs"
     assert cli(*again).err.rstrip().endswith(shlex.join(again))
+
+
+def test_a_set_that_had_steps_carries_on_for_minutes():
+    options = small("ppo", run_dir="set", seeds=[1], stop_at=5)
+    del options["seed"]
+    tfrl.train("ppo", "toy_envs:Toy", steps=32, **options)
+    assert tfrl.train("ppo", "toy_envs:Toy", minutes=5, **options)[0].steps == 128
+
+
+def test_seeds_go_one_at_a_time_if_only_this_program_has_their_baseline():
+    options = small("ppo", steps=32, eval_every=32, eval_episodes=2, seeds=[1, 2], jobs=2)
+    del options["seed"]
+    ends = tfrl.train("ppo", "toy_envs:Toy", baseline=lambda _: 0, **options)
+    assert [x.baseline["mean_return"] for x in ends] == [5, 5]

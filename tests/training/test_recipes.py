@@ -42,7 +42,8 @@ def test_a_preset_trains_and_evaluates(name):
         short["agent"] = preset.agent  # And tfrl chooses the recipe.
         short |= {"game": "team"} if kind == "teams" else {}
     else:
-        short |= {"preset": name} | ({} if is_recipe(name) else {"xla": False, "media": False})
+        is_general = is_recipe(name) or kind == "memory"
+        short |= {"preset": name} | ({} if is_general else {"xla": False, "media": False})
     end = tfrl.train(env=env, eval_every=10**6, **short)
     assert end.preset == name
     assert np.isfinite([end.eval_return, points_of(end)[-1]["losses/total"]]).all()

@@ -68,6 +68,20 @@ def test_a_limit_is_kept_at_little_cost_in_any_units(unit, pay, limit):
     assert result.info["wear"] <= 2.5 * unit and result.mean_return > 4.6 * pay
 
 
+def test_a_run_that_gives_up_return_for_its_limit_is_not_said_to_have_failed():
+    options = small("ppo", steps=20_000, eval_every=2000, eval_episodes=2) | LEARNS
+    end = tfrl.train("ppo", "toy_work:Throttle", at_most="wear=1", **options)
+    assert end.mean_return < points_of(end)[0]["episodes/return_mean"]
+    assert not names(end) & {"not_learning", "collapsed"}
+
+
+def test_a_resume_keeps_the_whole_path_of_a_baseline():
+    for run in ("rule", "run"):
+        tfrl.train("ppo", "toy_envs:Toy", run_dir=run, **small("ppo", steps=32, **JUDGED))
+    end = tfrl.resume("run", steps=64, baseline="rule")
+    assert end.baseline["name"] == str(Path("rule").absolute())
+
+
 def test_a_limit_that_cannot_be_kept_is_reported_and_blocks_export_and_publishing(cli):
     options = small("ppo", steps=600, at_most={"wear": -1}, publish_to="live", **JUDGED)
     end = tfrl.train("ppo", "toy_work:Throttle", **options)

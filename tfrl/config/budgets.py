@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import permutations
 from typing import Any
 
 from tfrl.core.env_spec import EnvConfig, EnvSpec
@@ -14,7 +15,7 @@ from tfrl.system.activity import activity
 
 Values = dict[str, Any]
 _MOST_EXTENSION, _EVAL_SHARE_OF_TIME, _EVAL_SHARE_OF_STEPS = 4, 0.15, 0.5
-_STEPS_FOR_GROUPS = 150_000
+_STEPS_FOR_GROUPS, _STEPS_TO_BEAT_REPLAY = 50_000, 150_000
 _MOST_REUSE, _LEAST_GAMMA = 8, 0.97
 _TRAINING_SHARE, _TRIAL_SHARE = 0.8, 0.2
 _ELSEWHERE, _TAUGHT = {"workers", "ray", "store", "logs"}, {"demonstrations", "init_from"}
@@ -60,10 +61,10 @@ class Plan:
     def trial_steps(self) -> float:
         return min(self.steps / 4, self.steps_with(2, _TRIAL_SHARE))
 
-    @property
-    def suits_groups(self) -> bool:
-        """With fewer steps, replay gains more than taking the luck out does."""
-        return self.steps_with(MOST_PROCESSES) >= _STEPS_FOR_GROUPS
+    def suits_groups(self, may_replay: bool) -> bool:
+        """An update of groups takes whole episodes, so few steps leave too few updates."""
+        least = _STEPS_TO_BEAT_REPLAY if may_replay else _STEPS_FOR_GROUPS
+        return self.steps_with(MOST_PROCESSES) >= least
 
     def fitted(self, options: Values, envs: int, may_reuse: bool) -> tuple[Values, str]:
         """What to change in a preset's options, and what to say of it."""
@@ -95,6 +96,15 @@ class Plan:
             said += f" The steps will take {timedelta(seconds=round(seconds))} or more."
             said += " --minutes sets a limit, and fits the recipe to it."
         return said
+
+
+def replaced_budget(earlier: Mapping[str, Any], given: Mapping[str, Any]) -> Values:
+    """A budget of a new kind lifts the earlier one, which would end the run too soon."""
+    return {
+        old: "none"
+        for new, old in permutations(("steps", "minutes"))
+        if given.get(new) not in _UNSET and earlier.get(new) in _UNSET and old not in given
+    }
 
 
 def bounds_for(values: Mapping[str, Any], given: Collection[str], is_new: bool = False) -> Values:

@@ -11,7 +11,7 @@ from typing import Any
 
 from tfrl.agents.registry import canonical_agent, is_agent, options_class
 from tfrl.config import trust
-from tfrl.config.budgets import Plan, bounds_for
+from tfrl.config.budgets import Plan, bounds_for, replaced_budget
 from tfrl.config.builder import start_tensorflow_for
 from tfrl.config.config import Config
 from tfrl.config.network_files import network_of
@@ -79,10 +79,10 @@ def resolve(
     if _is_set(values, "minutes"):
         values.setdefault("steps", None)
     if is_whole:
-        bounds = bounds_for(
-            earlier | stored | {x: values[x] for x in given if x != "extend"}, given
-        )
-        values |= {name: x for name, x in bounds.items() if name not in given}
+        lifted = replaced_budget(earlier | stored, given)
+        changes = {x: values[x] for x in given if x != "extend"}
+        bounds = bounds_for(earlier | stored | lifted | changes, given)
+        values |= {name: x for name, x in (lifted | bounds).items() if name not in given}
     reason, probed = "", None
     if not is_whole:
         values, reason, probed = _completed(
@@ -100,15 +100,17 @@ def resolve(
         values["seed"] = seeds.draw_seed()
     if not given.keys() & {"store", "workers", "ray"}:
         values["store"] = store_from_environment(values.get("store"))
-    for name in ("init_from", "publish_to", "demonstrations", "logs"):
-        if _is_set(values, name):
-            # Absolute, so that the run resumes from any folder.
-            values[name] = str(user_path(str(values[name])).absolute())
-    if isinstance(baseline := values.get("baseline"), str) and user_path(baseline).exists():
-        values["baseline"] = str(user_path(baseline).absolute())
+    values |= absolute_paths(values)
     run_dir = values.pop("run_dir", None)
     config = replace(Config.from_values(values, by_hand, reason), probed=probed)
     return config, user_path(str(run_dir)) if run_dir else None
+
+
+def absolute_paths(values: Values) -> Values:
+    """So that the run resumes from any folder. A baseline may be a name, and no path."""
+    names = ("init_from", "publish_to", "demonstrations", "logs", "baseline")
+    paths = {x: user_path(str(values[x])) for x in names if _is_set(values, x)}
+    return {k: str(x.absolute()) for k, x in paths.items() if k != "baseline" or os.path.exists(x)}
 
 
 def store_from_environment(saved: str | None) -> str | None:
@@ -142,9 +144,7 @@ def _completed(chosen: Values) -> tuple[Values, str, EnvSpec | None]:
     if spec and not _is_set(chosen, "logs"):
         needs_ppo = has_limits or _is_set(chosen, "action_scale") or "group_size" in chosen
         may_replay = spec.action.kind == "box" and not (agent or needs_ppo)
-        tried = partial(
-            _tried, env, spec, limits, chosen, plan, plan.suits_groups or not may_replay
-        )
+        tried = partial(_tried, env, spec, limits, chosen, plan, plan.suits_groups(may_replay))
         trial = Findings if preset or wanted else tried
         recipe = choose(spec, agent, trial, needs_ppo, partial(shows_codes, env))
     if preset:

@@ -71,7 +71,7 @@ def require_separable(config: Config, remedy: str) -> None:
 
 
 def is_importable(config: Config) -> bool:
-    names = user_code(config.to_values(), config.tagged(Tag.USER_CODE))
+    names = user_code(config.to_values(), {"baseline", *config.tagged(Tag.USER_CODE)})
     return all(map(imports.is_importable, names))
 
 

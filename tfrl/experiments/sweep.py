@@ -38,6 +38,7 @@ from tfrl.runs.directory import new_run_path, require_unused
 from tfrl.system import runtime, seeds
 from tfrl.system.files import user_path, write_text
 from tfrl.training.checks import check_run
+from tfrl.training.offline import with_logs
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,8 @@ class Search:
             )
         if not config.env_id:
             raise InputError("A sweep scores its trials in an environment. Name one beside --logs.")
+        if config.run.limits:
+            raise InputError("A sweep ranks by score, so it takes no limits. Compare with --seeds.")
         if self._ray:
             require("ray", "--ray", "ray")
         # Of the agent's own space, what the command sets is not varied.
@@ -74,7 +77,9 @@ class Search:
         places = 1 if config.env.single_instance else len(self._gpus) or runtime.cpu_count()
         # Suggestions and pruning draw on the trials that have ended, so most must start later.
         self._jobs = self._options.jobs or min(places, math.ceil(self._options.trials / 4))
-        self._values = shared_values(config, spec, self._jobs)
+        # As each trial stores them, so that one that was interrupted carries on.
+        stored = with_logs(config, None)[0] if config.run.logs else config
+        self._values = shared_values(stored, spec, self._jobs)
         if self._ray:  # Each trial has one of the cluster's cores.
             self._values["threads"] = config.run.threads or 1
 

@@ -41,7 +41,7 @@ def entrant(
             )
         if word in ("random", "human") and not count:
             return RandomPlayer(seed) if word == "random" else Human()
-        if imports.is_name(source):
+        if imports.is_name(source) or not imports.is_importable(source):
             return Function(imports.resolve(source))
     if callable(source):
         return Function(source)

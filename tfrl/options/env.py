@@ -122,7 +122,7 @@ class EnvOptions(Options):
     )
     action_mask: bool = option(
         False,
-        "Choose only legal actions. By default on, if the environment offers a mask.",
+        "Choose only legal actions. A new run turns it on if the environment offers a mask.",
         Tag.NETWORK,
     )
     single_instance: bool = option(
@@ -130,7 +130,9 @@ class EnvOptions(Options):
     )
     game: GameKind = None
     seat_input: bool = option(
-        False, "In a game, tell a shared policy which seat moves. By default on.", Tag.NETWORK
+        False,
+        "In a game, tell a shared policy which seat moves. A new run turns it on.",
+        Tag.NETWORK,
     )
     pick: str | None = option(
         None, "As --list, and the action's first choices are its rows.", Tag.NETWORK

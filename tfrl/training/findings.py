@@ -115,9 +115,12 @@ def _of_returns(
     has_baseline = is_fresh and len(untrained) > 0
     start = untrained.mean() if has_baseline else best.mean() - abs(best.mean())
     evaluated = [score for _, score in history.evaluations]
-    rose = not has_baseline or _is_above(best, untrained, _STANDARD_ERRORS + 1)
+    # Keeping a limit may rightly cost all that random play gained by breaking it.
+    has_limits = bool(config.run.limits)
+    rose = has_limits or not has_baseline or _is_above(best, untrained, _STANDARD_ERRORS + 1)
     if (
         rose
+        and not has_limits
         and _is_above(best, last)
         and best.mean() - last.mean() > _COLLAPSE * (best.mean() - start)
     ):
@@ -151,7 +154,7 @@ def _of_returns(
         # Training returns also rise as exploration ends, so greedy play has to agree.
         earlier = [score for at, score in history.evaluations if 4 * at <= 3 * step]
         greedy = evaluated[-1] - max(earlier) if earlier else math.inf
-        if now - before > _IMPROVEMENT * (now - start) and greedy > _IMPROVEMENT * (now - start):
+        if min(now - before, greedy) > _IMPROVEMENT * abs(now - start):
             yield Finding(
                 "still_improving",
                 f"The return was still improving, from {score_text(before)} to {score_text(now)} "

@@ -9,12 +9,12 @@ import numpy as np
 
 from tfrl.agents.rewards import RewardTransform
 from tfrl.config import trust
-from tfrl.config.budgets import bounds_for
+from tfrl.config.budgets import bounds_for, replaced_budget
 from tfrl.config.builder import Learner
 from tfrl.config.config import Config
 from tfrl.config.network_files import files_in
 from tfrl.config.reading import canonical_keys
-from tfrl.config.resolve import store_from_environment
+from tfrl.config.resolve import absolute_paths, store_from_environment
 from tfrl.config.starting import description_in, saved_model_in
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError, flag, suggest
@@ -26,7 +26,6 @@ from tfrl.options.sb3_names import our_name_for
 from tfrl.runs import checkpoints
 from tfrl.runs.directory import RunDirectory
 from tfrl.runs.migrations import FORMER_NAMES
-from tfrl.system.files import user_path
 from tfrl.training.checks import check_same_spaces
 
 log = logging.getLogger(__name__)
@@ -43,13 +42,10 @@ def resumed_config(run: RunDirectory, changes: dict[str, Any]) -> Config:
                 or f"A resume cannot change {flag(name)}.{hint} "
                 "To go on with other options, start a new run with --init-from."
             )
-    if changes.get("publish_to") not in (None, "none"):
-        changes["publish_to"] = str(user_path(changes["publish_to"]).absolute())
+    changes |= absolute_paths(changes)
     values = run.read_config().to_values()
     trust.check_run(run.path, values, [*changes, *["network"] * bool(files_in(run.path))])
-    for new, old in (("steps", "minutes"), ("minutes", "steps")):
-        if new in changes and values.get(new, "none") == "none":
-            values[old] = "none"  # Or the budget that is spent already would end the run at once.
+    values |= replaced_budget(values, changes)
     values |= bounds_for(values | changes, changes)
     if values.get("store", "none") != "none":
         values["store"] = store_from_environment(values["store"])
