@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from tfrl.serving.client import Client
     from tfrl.training.lifecycle import Training
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Client",
     "Evaluation",

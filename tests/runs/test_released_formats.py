@@ -44,10 +44,10 @@ def expected_of(name):
 def assert_answers_as_it_did(policy, name):
     inputs, expected, _ = expected_of(name)
     outputs = policy.predict(inputs)
-    # Today a run's values are in the units of its rewards, and IQL's policy has one too.
+    # Since format 4, values are in the units of its rewards, and IQL's policy has one too.
     assert outputs.keys() - {"value"} <= expected.keys() <= outputs.keys()
     for key, values in expected.items():
-        scale = policy.description.unit_of(key)
+        scale = policy.description.unit_of(key) if name < "format-4" else 1
         np.testing.assert_allclose(outputs[key] / scale, values, rtol=1e-4, atol=1e-5)
 
 
