@@ -30,7 +30,6 @@ def make(data=""): return gymnasium.make("CartPole-v1")
 def _a_new_user(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setattr(trust, "_approved_here", set())
-    monkeypatch.setattr(sys, "path", [*sys.path])
     Path("my_project.py").write_text(PROJECT)
     yield
     sys.modules.pop("my_project", None)
