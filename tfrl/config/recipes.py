@@ -48,8 +48,6 @@ def choose(
         kind = "secrets" if game.mixes_moves else "games" if game.has_rivals else "teams"
         seen, best = _GAMES[kind], "ppo"
         changes = {} if has_images else {"network": "mlp"}
-        if all("codes" in x.capabilities for x in game.specs):  # They have no unit to take away.
-            changes["normalize_observations"] = False
     elif has_images:
         kind, seen, best = "pixels", "images", "ppo"
         if spec.frame_skip == 1 and any(map(_is_stacked, grids)):

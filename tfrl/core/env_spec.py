@@ -141,7 +141,7 @@ class EnvSpec:
     """What live environments can do. "lives": report a lost life. "threads": step without the GIL.
     "goals": compute the reward of any goal. "masks": offer masks that were not asked for, as seen
     at a reset. "vector": step as a user's own batch, which cannot pause. "statistics": scale by
-    running statistics of their own. "codes": in a game, show nothing but -1, 0 and 1.
+    running statistics of their own.
     """
 
     @cached_property

@@ -37,8 +37,7 @@ def with_traits(config: EnvConfig, batch: GameBatch) -> GameSpec:
             "apart. Add --game team, --game rivals if they see all, or --game secrets."
         )
     has_secrets = config.game == "secrets" if config.game else play.has_secrets
-    can = frozenset({"codes"} if play.shows_codes else ())
-    specs = [replace(x, time_limit=play.limit or None, capabilities=can) for x in batch.spec.specs]
+    specs = [replace(x, time_limit=play.limit or None) for x in batch.spec.specs]
     game = replace(batch.spec, specs=specs)
     if not (has_rival.any() if is_team is None else not is_team):
         return game
@@ -79,8 +78,6 @@ class _RandomPlay:
         self.has_secrets = self._game.has_secrets()
         """If the rules do not say: whether one view of a mover's went with two of another's."""
         self.limit = 0
-        self.shows_codes = True
-        """Whether every number seen was -1, 0 or 1."""
 
     def more(self, turns: int) -> None:
         """Pairs of episodes from one seed, for about this many turns."""
@@ -97,7 +94,6 @@ class _RandomPlay:
             for spec, own in zip(batch.spec.specs, turns, strict=True):
                 seen = {name: x[own.movers] for name, x in own.observations.items()}
                 moves.append(random_moves(spec, seen, self._rng))
-                self.shows_codes &= all(np.isin(x, (-1, 0, 1)).all() for x in seen.values())
                 lengths.update(own.places[row] for row in own.movers)
                 if self.has_secrets is None and len(own.movers):
                     view, views = (
