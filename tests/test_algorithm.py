@@ -78,6 +78,21 @@ def test_a_policy_saves_to_a_keras_file_and_loads_again(agent, trained):
     assert "Dense" in "".join(lines) and "unbuilt" not in "".join(lines)
 
 
+def test_a_policy_s_own_build_is_called(trained):
+    class Scaling(algorithm.PolicyModel):
+        noise_size = 1
+
+        def build(self, input_shape):
+            self.scale = self.add_weight(shape=(), initializer="ones")
+
+        def call(self, observations):
+            return self.scale * observations["observation"]
+
+    policy = Scaling(tfrl.load(trained("ppo").run).spec, algorithm.AgentOptions())
+    policy.create_weights()
+    assert policy.scale.numpy() == 1
+
+
 def test_a_torso_saves_by_itself_with_its_weights(trained):
     torso = tfrl.load(trained("ppo").run).model.torso
     torso.save("torso.keras")

@@ -73,6 +73,7 @@ def test_a_trial_under_the_floor_is_pruned():
         ("gama=1,0", "Did you mean --gamma"),
         ("gamma=log:0..1", "LOW..HIGH"),
         ("seed=1,2", "the same for all"),
+        ("at_most=wear=1,wear=9", "takes no limits"),
         ("gamma", "NAME=VALUES"),
         ("gamma=,", "NAME=VALUES"),
     ],
@@ -91,6 +92,8 @@ def test_an_interrupted_trial_on_logs_carries_on():
     tfrl.record("random", "data", env=ENV, episodes=50, seed=0)
     options = {"logs": "data", "steps": 32, "hidden": [4], "xla": False, "run_dir": "s"}
     options |= {"trials": 1, "reruns": 1, "jobs": 1}
+    with pytest.raises(tfrl.InputError, match="leave replay_size out"):
+        tfrl.sweep("iql", ENV, vary=["replay_size=500,600"], **options)
     tfrl.sweep("iql", ENV, **options)
     file = Path("s/sweep.json")
     file.write_text(file.read_text().replace('"complete"', '"running"'))

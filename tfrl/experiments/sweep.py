@@ -64,14 +64,16 @@ class Search:
             )
         if not config.env_id:
             raise InputError("A sweep scores its trials in an environment. Name one beside --logs.")
-        if config.run.limits:
-            raise InputError("A sweep ranks by score, so it takes no limits. Compare with --seeds.")
         if self._ray:
             require("ray", "--ray", "ray")
         # Of the agent's own space, what the command sets is not varied.
         usual = [x for x in config.options.search_space if x.partition("=")[0] not in given]
         spec = check_run(config)
         self._space = Space(self._options.vary or usual, config, spec)
+        if config.run.limits or {"at_most", "at_least"} & self._space.distributions.keys():
+            raise InputError("A sweep ranks by score, so it takes no limits. Compare with --seeds.")
+        if config.run.logs and "replay_size" in self._space.distributions:
+            raise InputError("Replay holds all of --logs, so leave replay_size out of --vary.")
         self._folder = folder or new_run_path(config)
         self._gpus = [] if self._ray else gpus_for(config, spec)
         places = 1 if config.env.single_instance else len(self._gpus) or runtime.cpu_count()

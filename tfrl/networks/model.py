@@ -22,7 +22,8 @@ class Model(keras.Model):
         keras.saving.register_keras_serializable("tfrl")(cls)
 
     def _build_by_calling(self, *inputs: Any) -> None:
-        self.built = True  # Or Keras would first trace a graph of the same call.
+        if type(self).build is keras.Model.build:
+            self.built = True  # Or Keras would first trace a graph of the same call.
         self(*inputs)
 
     def get_config(self) -> dict[str, Any]:
