@@ -2,6 +2,7 @@
 
 import os
 import random
+import threading
 import time
 from pathlib import Path
 
@@ -43,6 +44,9 @@ class Constant(Toy):
     def outcome(self, action):
         ended = self.time >= 5
         return 1.0, ended and not self.truncates, ended and self.truncates
+
+    def lock(self):
+        return threading.Lock()
 
 
 class Counting(Toy):

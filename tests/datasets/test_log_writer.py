@@ -151,3 +151,28 @@ def test_a_torn_header_costs_nothing_else():
     log_episodes()
     LOG.write_text("episode,st")
     assert log_episodes() == returns_read()
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_reset_ends_the_logged_episode_too(trained, is_early):
+    with tfrl.LoggingPlayer(tfrl.load(trained("ppo").export), LOG) as player:
+        player.act(seen := np.zeros((3, 4)))
+        steps = [lambda: player.outcome([1, 2, 4], False), lambda: player.reset([2])]
+        for step in steps[:: -1 if is_early else 1]:
+            step()
+        player.act(seen)
+        with pytest.raises(tfrl.InputError, match="a row for each"):
+            player.outcome(8, True, next_observations=seen[:2])
+        player.outcome(8, True)
+    assert read_logs(LOG, None)[1].returns().tolist() == [9, 10, 4, 8]
+
+
+def test_a_row_that_is_torn_inside_its_name_costs_no_namesake():
+    returns = log_episodes()
+    LOG.write_text(LOG.read_text() + LOG.read_text().splitlines()[1].partition(",")[0])
+    assert returns_read() == returns
+
+
+def test_a_game_is_not_logged(trained):
+    with pytest.raises(tfrl.InputError, match="several agents"):
+        tfrl.LoggingPlayer(tfrl.load(trained("ppo", "openspiel/tic_tac_toe").export), LOG)

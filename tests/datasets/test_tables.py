@@ -10,6 +10,7 @@ from support import serving
 
 import tfrl
 from tfrl.datasets.reading import read_logs
+from tfrl.serving.decisions import DecisionLogs
 
 SMALL = {"seed": 0, "xla": False, "media": False, "hidden": [32], "learning_rate": 0.01}
 COLUMN = {"observation": "Device,Hour", "action": "Offer", "reward": "Sold"}
@@ -136,3 +137,47 @@ def test_words_that_recur_among_numbers_are_categories():
         ["maybe", "no", "yes"],
         ["101", "102", "A7"],
     )
+
+
+def test_the_same_columns_in_another_order_are_other_spaces():
+    write("log.csv", "a b action reward", [[n % 2, n % 3 / 2, n % 2, 1] for n in range(30)])
+    first, second = (
+        tfrl.train(logs="log.csv", column={"observation": x}, steps=50, **SMALL)
+        for x in ("a,b", "b,a")
+    )
+    with tfrl.LoggingPlayer(tfrl.load(tfrl.export(first, "model")), "live.csv") as player:
+        player.act([[0, 1]])
+        player.outcome(1, True)
+    with pytest.raises(tfrl.InputError, match=r"of b, a; .* not .* of a, b"):
+        tfrl.export(second, "model")
+    with pytest.raises(tfrl.InputError, match=r"of a, b; .* needs .* of b, a"):
+        tfrl.estimate(second, logs="live.csv")
+
+
+def test_a_state_that_is_only_ever_reached_is_a_category_too():
+    rows = [
+        [0, "new", 1, 0, 0, 0, "", ""],
+        [0, "trial", 2, 1, 5, 1, "paid", 3],
+        [1, "", 1, 0, 0, 1, "", ""],
+    ]
+    header = "episode observation_0 observation_1 action reward terminated"
+    write("log.csv", f"{header} next_observation_0 next_observation_1", rows)
+    spec, episodes = read_logs(Path("log.csv"), None)
+    assert spec.inputs[0].labels == {"0": ["", "new", "paid", "trial"]}
+    assert episodes.has_last.tolist() == [True, False]
+    assert episodes.last_observations["observation"][0].tolist() == [2, 3]
+
+
+def test_a_server_logs_other_codes_apart_and_its_log_takes_rewards():
+    logs = DecisionLogs(Path("served"), 1)
+    for version, devices in enumerate((["phone", "tablet"], ["desk", "phone", "tablet"]), 1):
+        write("log.csv", "observation action reward", [[x, n, 1] for x in devices for n in (0, 1)])
+        spec = read_logs(Path("log.csv"), None)[0]
+        logs.add("m", version, spec, spec.batch([["phone"]] * 3), {"action": np.zeros(3, int)})
+    logs.close()
+    for file in map(Path, ("served/m.csv", "served/m-from-2.csv")):
+        header, *rows = file.read_text().splitlines()
+        file.write_text("\n".join([f"{header},reward,terminated", *(f"{x},1,1" for x in rows)]))
+        spec, episodes = read_logs(file, None)
+        seen = spec.inputs[0].decoded(episodes.observations["observation"])
+        assert seen.tolist() == [["phone"]] * 3 and episodes.is_whole.all()

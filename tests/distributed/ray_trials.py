@@ -71,6 +71,8 @@ def test_a_replaced_worker_has_had_the_earlier_calls(ray, next_step):
         if next_step == "a rollout":
             assert next(iter(training)).metrics["workers/replaced"] == 1
         assert training.call("__getattribute__", "stage") == [3] * 4
+        with pytest.raises(tfrl.InputError, match="cannot send its result"):
+            training.call("lock")
 
 
 def test_workers_act_with_a_model_that_was_given_as_an_instance(ray):

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
+import toy_networks
 from support import TFRL, build, env_for, flags, points_of, running, small, wait_for
 
 import tfrl
@@ -243,3 +245,19 @@ def test_a_run_survives_killing_an_actor_the_learner_and_mongod(mongod, uri, sto
         actor, _, number = batch["_id"].rpartition("-")
         sent.setdefault(actor, []).append(int(number))
     assert all(sorted(numbers) == list(range(len(numbers))) for numbers in sent.values())
+
+
+def test_an_actor_takes_the_run_s_own_network_whatever_its_code_has_become(uri, monkeypatch):
+    options = small("reinforce", steps=32, network="toy_networks:stored", max_lag=0)
+    run = tfrl.train("reinforce", "CartPole-v1", **options)
+    monkeypatch.setattr(toy_networks, "stored", lambda: keras.layers.Dense(3))
+    with ThreadPoolExecutor() as pool:
+        actor = pool.submit(act_for_store, ActorOptions(store=uri, env="CartPole-v1"))
+        end = tfrl.resume(run, steps=run.steps + 1, store=uri, minutes=2)
+        assert actor.result(60)["batches"] and end.metrics["policy/kl"] < 1e-9
+
+
+def test_minutes_that_pass_with_no_actor_are_a_failure(uri, store):
+    with pytest.raises(tfrl.RunError, match="before any experience"):
+        tfrl.train("ppo", "CartPole-v1", **small("ppo", minutes=0.01, store=uri))
+    assert store.read()["state"] == "paused"

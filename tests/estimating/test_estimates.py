@@ -107,6 +107,8 @@ def test_a_policy_is_judged_only_on_episodes_that_it_has_not_learned_from():
     export = tfrl.export(tfrl.train(**settings).run_dir, "model")
     (honest,) = tfrl.estimate(export, logs="log.csv")["policies"]
     assert 900 < honest["episodes"] < 1100 and honest["low"] < 0 < honest["high"]
+    assert tfrl.estimate(export, logs="log.csv", unseen=True)["policies"] == [honest]
+    write(rows[1:], "observation action reward")  # Now tfrl cannot see that the claim is false.
     assert tfrl.estimate(export, logs="log.csv", unseen=True)["policies"][0]["low"] > 0
     write(rows[::-1], "observation action reward")  # The same episodes, in another order.
     assert tfrl.estimate(export, logs="log.csv")["policies"][0] == pytest.approx(honest)
@@ -236,3 +238,32 @@ def test_probabilities_whose_errors_cancel_over_the_states_are_noticed(noise):
     seen = states + noise * rng.random(2000)
     write(zip(seen, actions, states, treated, strict=True), "observation action reward propensity")
     assert "do not match" in tfrl.estimate(lambda x: 0, logs="log.csv")["policies"][0]["reason"]
+
+
+@pytest.mark.parametrize("shown", [lambda rng: 0, lambda rng: rng.normal()])
+def test_a_mask_that_only_the_log_or_only_the_policy_has(shown, trained):
+    rng, rows = np.random.default_rng(0), []
+    for _ in range(600):  # Each of CartPole's two actions is the only legal one in a third.
+        mask = [[1, 0], [0, 1], [1, 1]][rng.integers(3)]
+        action = rng.choice(np.flatnonzero(mask))
+        rows.append([shown(rng), 0, 0, 0, action, action, 1 / sum(mask), *mask])
+    seen = " ".join(f"observation_{n}" for n in range(4))
+    write(rows, f"{seen} action reward probability action_mask_0 action_mask_1")
+
+    def obedient(seen, mask):
+        return int(mask[1])
+
+    blind, careful = tfrl.estimate(trained("ppo").export, obedient, logs="log.csv")["policies"]
+    assert "masks forbid" in blind["reason"]
+    assert careful["reliable"] and careful["estimate"] == pytest.approx(2 / 3, abs=0.07)
+    masked = tfrl.train(logs="log.csv", steps=50, seed=0, xla=False, media=False, hidden=[8])
+    write([x[:-2] for x in rows], f"{seen} action reward probability")
+    assert "action_mask" in tfrl.estimate(masked, logs="log.csv")["policies"][0]["reason"]
+
+
+def test_a_policy_that_has_seen_no_log_leaves_the_holdout_to_its_follower(trained):
+    tfrl.evaluate(source := trained("ppo").export, episodes=60, sample=True, log_to="log.csv")
+    settings = {"logs": "log.csv", "steps": 50, "xla": False, "media": False, "agent": "iql"}
+    for given, share in (({}, 0.25), ({"holdout": 0.5}, 0.5)):
+        follower = tfrl.train(**settings, **given, init_from=source)
+        assert tfrl.load(follower).description.network["holdout"] == share

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
+import tensorflow as tf
 from support import serving, small
 
 import tfrl
@@ -44,6 +46,12 @@ def test_more_rows_than_it_ever_saw_in_python_served_and_as_onnx(picker, cli):
             with pytest.raises(tfrl.InputError, match="no legal action"):
                 policy.act(np.zeros((1, 3, 2)))
         assert set(client.act([MANY[0, :2], MANY[0]] * 20, sample=True)[::2]) <= {0, 1}
+        assert client.predict(np.zeros((0, 4, 2)))["logits"].shape == (0, 4)
+        too_little = {"observation": np.float32(MANY), "noise": np.zeros((1, 1), np.float32)}
+        with pytest.raises(grpc.RpcError, match="a number for each of the"):
+            client._call(-1, "sample", too_little, [])
+        with pytest.raises(tf.errors.InvalidArgumentError):  # As in TF-Serving.
+            tfrl.load(saved).saved_model.run("sample", too_little)
         where = ["--server", address, "--model", "p", "--env", "toy_work:Offers"]
         assert cli("play", *where, "--env-arg", "slots=12", "--json").json["mean_return"] > -0.2
 

@@ -114,6 +114,7 @@ def test_recorded_spaces_are_kept(kind, trained):
         ("sac", "Use iql"),
         ("--workers 1", "--workers cannot be used"),
         ("--eval-every 10 --column reward=profit", "need an environment"),
+        ("--list observation", "need the environment"),
         ("--column rewad=x", "Did you mean reward"),
         ("--column reward=proft", "no column proft. Did you mean profit"),
     ],

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import arrays_of, flags, points_of, small
+from support import arrays_of, flags, points_of, set_layer, small
 from toy_work import Throttle
 
 import tfrl
@@ -148,3 +148,18 @@ def test_a_flag_adds_to_the_limits_of_a_file():
     Path("limits.toml").write_text("[at_most]\nwear = 2.5")
     config, _ = resolve(Throttle, None, {"config": "limits.toml", "at_most": "life=9"})
     assert config.run.at_most == {"wear": 2.5, "life": 9}
+
+
+def test_a_live_version_that_breaks_a_new_limit_gives_way():
+    options = small("ppo", steps=64, eval_every=64, eval_episodes=2)
+    with tfrl.Training("ppo", "toy_work:Throttle", **options) as training:
+        set_layer(training.policy.model.policy_head, [5.0])  # Full speed.
+    for folder in ("exported", "published"):
+        tfrl.export(training.run_dir, folder)
+    options["publish_to"] = "published"
+    free = tfrl.train("ppo", "toy_work:Throttle", **options)
+    with pytest.raises(tfrl.InputError, match="clearly worse"):
+        tfrl.export(free, "exported")
+    end = tfrl.train("ppo", "toy_work:Throttle", at_most="wear=5", **options)
+    assert tfrl.export(end, "exported").name == "2"
+    assert tfrl.load("published/2").description.limits == [["wear", 5, 1]]

@@ -74,7 +74,7 @@ def resolve(
     if _is_set(values, "init_from") and "initial_log_std" in by_hand:
         raise InputError("--init-from takes that run's learned deviation. Drop --initial-log-std.")
     is_changed = "holdout_key" in by_hand or str(given.get("holdout") or 0) not in ("0", "none")
-    if _is_set(values, "init_from") and is_changed and not (is_whole and not file):
+    if is_changed and (file or not is_whole) and "holdout" in _network_to_start_from(values):
         raise InputError("--init-from holds out what that run did. Drop --holdout, or make it 0.")
     if _is_set(values, "minutes"):
         values.setdefault("steps", None)
@@ -246,6 +246,9 @@ def _network_to_start_from(chosen: Values) -> Values:
     groups = EnvOptions, RunOptions, options_class(agent)
     defaults = {name: x.default for group in groups for name, x in group.model_fields.items()}
     network = {name: theirs.get(name, defaults[name]) for name in tagged(Tag.NETWORK, *groups)}
+    data = ("holdout", "logs", "demonstrations")
+    if theirs.get("agent") != "iql" and not any(_is_set(theirs, x) for x in data):
+        del network["holdout"], network["holdout_key"]  # It has learned from no log.
     return network | {"agent": agent}
 
 

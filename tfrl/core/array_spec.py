@@ -102,9 +102,23 @@ class ArraySpec:
         """Whether a network made for this leaf can read every value of the other."""
         if len({(x.name, x.kind, x.dtype, *x.shape) for x in (self, other)}) > 1:
             return False
-        if (self.labels, self.is_picked) != (other.labels, other.is_picked):
+        if not self.means(other) or self.is_picked != other.is_picked:
             return False
         return self.kind != "discrete" or not self.outside(np.array(other.bounds())).any()
+
+    def means(self, other: "ArraySpec") -> bool:
+        """Whether a number stands for the same in both, as far as their logs showed."""
+        return self.labels == other.labels and not self.has_in_another_order(other.columns)
+
+    def has_in_another_order(self, columns: list[str]) -> bool:
+        ours, theirs = ([x.lower() for x in y] for y in (self.columns, columns))
+        return ours != theirs and sorted(ours) == sorted(theirs)
+
+    @property
+    def columns_text(self) -> str:
+        texts = {int(n): f" ({listed(x)})" for n, x in self.labels.items() if self.kind == "box"}
+        named = [x + texts.get(n, "") for n, x in enumerate(self.columns)]
+        return f" of {listed(named)}" if named else ""
 
     def outside(self, batch: np.ndarray) -> np.ndarray:
         """[B, size]: the elements that lie beyond their bounds."""

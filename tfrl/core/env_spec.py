@@ -238,7 +238,7 @@ class EnvSpec:
     def summary(self) -> str:
         """The spaces in a few words, for messages."""
         inputs = ", ".join(
-            f"{_key(x)}{x.dtype}{x.shape}"
+            f"{_key(x)}{x.dtype}{x.shape}{x.columns_text}"
             + (f" from {x.low} to {x.high}" if x.kind == "discrete" else "")
             for x in self.observations
         )

@@ -60,9 +60,9 @@ def means(measures: Mapping[str, Any]) -> dict[str, float]:
 
 def against_baseline(comparison: dict[str, Any]) -> str:
     """In words, from what a run reports under `baseline`."""
-    gap, low, high = (comparison[x] for x in ("difference", "low", "high"))
+    count, gap, low, high = (comparison[x] for x in ("episodes", "difference", "low", "high"))
     text = (
-        f"Over {comparison['episodes']} episodes, the baseline scores "
+        f"Over {count} episode{'s' * (count != 1)}, the baseline scores "
         f"{score_text(comparison['mean_return'])}, and the policy {score_text(abs(gap))} "
         f"{'more' if gap >= 0 else 'less'}"
     )

@@ -167,15 +167,7 @@ class Player:
         if rows is None:
             self._memory = None
         elif self._memory is not None and np.size(rows):
-            given, count = np.ravel(rows), len(self._memory)
-            are_flags = given.size == count and np.isin(given, (0, 1)).all()
-            is_index = given.dtype.kind in "iu" and ((-count <= given) & (given < count)).all()
-            if are_flags != (given.dtype == bool) or not (are_flags or is_index):
-                raise InputError(
-                    f"reset takes {count} booleans, or indices below {count} that cannot be read "
-                    f"as a 0 or 1 for each row, not {given.tolist()!r:.60}. For flags, pass "
-                    "np.asarray(flags, bool). For every row, pass nothing."
-                )
+            given = checked_rows(rows, len(self._memory))
             self._memory[given], self._versions[given] = 0, NEWEST
 
     def carried(self) -> list[Any]:
@@ -189,3 +181,17 @@ class Player:
             self._memory, self._versions = map(
                 np.array, zip(*(x or blank for x in rows), strict=True)
             )
+
+
+def checked_rows(rows: Any, count: int) -> np.ndarray:
+    """What `reset` was given, if it can be read in one way alone."""
+    given = np.ravel(rows)
+    are_flags = given.size == count and np.isin(given, (0, 1)).all()
+    is_index = given.dtype.kind in "iu" and ((-count <= given) & (given < count)).all()
+    if are_flags != (given.dtype == bool) or not (are_flags or is_index):
+        raise InputError(
+            f"reset takes {count} booleans, or indices below {count} that cannot be read as a 0 "
+            f"or 1 for each row, not {given.tolist()!r:.60}. For flags, pass "
+            "np.asarray(flags, bool). For every row, pass nothing."
+        )
+    return given

@@ -44,8 +44,10 @@ def read_csv(
         _log_probs(table, spec.action.kind == "discrete"),
         terminated | truncated | done,
     )
+    # A server's log knows no episodes, so whatever it says of them is the user's.
+    counts_steps = is_own and all(x.is_episode_log for x in table.tables)
     if table.has("episode"):
-        rows, lengths, begins = order_of(table, ends, is_own)
+        rows, lengths, begins = order_of(table, ends, counts_steps)
     else:
         rows, lengths, begins = _one_by_one(table, bool(ends.all() or not flags))
         terminated = ~truncated
@@ -53,7 +55,10 @@ def read_csv(
     has_last, last = np.zeros(len(lasts), bool), {name: x[lasts] for name, x in seen.items()}
     if table.has("next_observation"):
         cells = _cells(table, "next_observation", spec.inputs, is_own, np.nan)
-        has_last = ~np.isnan(cells[lasts]).all(axis=1)
+        blanks = np.full(cells.shape[1], np.nan)  # An empty text may be a category.
+        for element, labels in () if is_own else spec.inputs[0].labels.items():
+            blanks[int(element)] = labels.index("") if "" in labels else np.nan
+        has_last = ~(np.isnan(cells[lasts]) | (cells[lasts] == blanks)).all(axis=1)
         after = _checked(table, "next_observation", spec.inputs, cells, lasts[has_last])
         for name, values in last.items():
             values[has_last] = after.get(name, True)  # Every action is legal there.
@@ -62,7 +67,7 @@ def read_csv(
     # Gym's `done` is also set at the time limit.
     is_cut = truncated[lasts] | (lengths == spec.time_limit)
     has_ended = terminated[lasts] | done[lasts] & ~is_cut
-    has_end = has_ended | is_cut | (not ends.any() and not (is_own and flags))
+    has_end = has_ended | is_cut | (not ends.any() and not (counts_steps and flags))
     seen, actions = ({name: x[rows] for name, x in each.items()} for each in (seen, actions))
     facts = lengths, has_ended, begins, has_end, has_last
     return spec, Episodes(seen, actions, rewards[rows], log_probs[rows], *facts, last)
@@ -85,9 +90,9 @@ def _one_by_one(table: CsvLog, do_all_end: bool) -> Order:
 def _leaves(
     table: CsvLog, what: str, leaves: list[ArraySpec], is_own: bool, blank: float | None = None
 ) -> Observations:
-    ours, theirs = ([x.lower() for x in y] for y in (leaves[0].columns, table.headings(what)))
-    if ours != theirs and sorted(ours) == sorted(theirs):
-        raise InputError(f"The policy's {what} is {listed(ours)}. Give --column that order.")
+    if leaves[0].has_in_another_order(table.headings(what)):
+        ours = listed(leaves[0].columns)
+        raise InputError(f"The policy's {what} is {ours}. Give --column that order.")
     return _checked(table, what, leaves, _cells(table, what, leaves, is_own, blank), slice(None))
 
 

@@ -75,7 +75,10 @@ class CsvLog:
         words = np.count_nonzero(~(is_number | is_blank))
         if words < min(len(cells) / 2, max(2, len(cells) / 20)) and not is_too_long:
             return []
-        labels = sorted({x.lower(): x for x in pc.unique(cells).to_pylist()[::-1]}.values())
+        texts = pc.unique(cells).to_pylist()
+        if not is_action and self.has(f"next_{what}"):  # A last state is seen nowhere else.
+            texts += filter(None, pc.unique(self.text(f"next_{what}", element)).to_pylist())
+        labels = sorted({x.lower(): x for x in texts[::-1]}.values())
         if len(labels) > 20 and (matches(cells, _AMOUNT) | is_blank).all() and not is_action:
             return []  # So are numbers with a unit.
         if is_action and "" in labels:

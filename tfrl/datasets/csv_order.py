@@ -41,11 +41,10 @@ def order_of(table: CsvLog, ends: np.ndarray, is_own: bool) -> Order:
         follows = np.diff(episodes[rows]) == 0
     lengths = np.bincount(episodes)
     firsts = steps[rows[lengths.cumsum() - lengths]]
-    torn = [cells[0] for each in table.tables for cells in each.torn if each.names[0] == "episode"]
+    named = [x for each in table.tables if each.names[0] == "episode" for x in each.torn]
+    torn = pa.array([x[0] for x in named if x[1:]], pa.string())  # Half a name may be another's.
     is_broken = np.zeros(len(lengths), bool)
-    is_broken[episodes[pc.is_in(table.text("episode"), pa.array(torn, pa.string())).to_numpy()]] = (
-        True
-    )
+    is_broken[episodes[pc.is_in(table.text("episode"), torn).to_numpy()]] = True
     if table.has("step"):
         is_broken[episodes[_after_gaps(table, steps, rows, follows, is_own)]] = True
     else:

@@ -52,6 +52,8 @@ class Table:
         self._decimal_marks = {"."} if self._separator == "," else set()
         self.headings = self._split(chain([line], lines))
         self.names = list(map(renaming, self.headings))
+        self.is_episode_log = self.names[:4] == ["episode", "step", "time", "version"]
+        """Whether it has the header of tfrl's own log of episodes."""
         for name in renaming.given.keys() - map(plain_name, self.headings):
             hint = NOT_UTF_8 if "\\x" in line else suggest(name, self.headings)
             raise InputError(f"{path} has no column {name}.{hint}")
@@ -146,14 +148,13 @@ class Table:
         everything = self._first_row + np.arange(len(table) + len(ragged))
         rows, mended = np.setdiff1d(everything, [*ragged], assume_unique=True), {}
         # tfrl's own writer may have been killed anywhere, and any other at the end of its file.
-        is_own = self.names[:4] == ["episode", "step", "time", "version"]
         for number, text in ragged.items():
             cells = self._split(io.StringIO(text))
             is_last = number == everything[-1] and not body.endswith((b"\n", b"\r"))
             self._require_closed_quotes(number, text)
             if text.startswith("#") and len(cells) < width:
                 self.passed_over.append(number)
-            elif any(cells) and (is_own or (is_last and len(cells) < width)):
+            elif any(cells) and (self.is_episode_log or (is_last and len(cells) < width)):
                 self.torn.append(cells)
             elif any(cells) and (len(cells) < width or any(cells[count:])):
                 raise InputError(

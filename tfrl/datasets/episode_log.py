@@ -9,7 +9,7 @@ import numpy as np
 from tfrl.core.array_spec import MASK, by_name
 from tfrl.core.env_spec import EnvSpec, Observations, batch_size
 from tfrl.core.errors import InputError
-from tfrl.core.policy import Decision, Player
+from tfrl.core.policy import Decision, Player, checked_rows
 from tfrl.datasets.log_writer import (
     DEFAULT_MEGABYTES,
     Columns,
@@ -81,6 +81,12 @@ class EpisodeLog:
     def end_episodes(self) -> None:
         self._episodes = np.zeros(0, np.int64)
 
+    def abandon(self, rows: np.ndarray) -> None:
+        """These rows start new episodes, though theirs have not ended."""
+        if rows.any() and len(rows) == len(self._episodes):
+            self._rename(rows & (self._steps > 0))
+            self._steps[rows] = 0
+
     def _rename(self, rows: np.ndarray) -> None:
         count = int(rows.sum())
         self._episodes[rows] = self._begun + np.arange(count)
@@ -106,9 +112,12 @@ class LoggingPlayer(Player):
         self, policy: Any, to: str | os.PathLike[str], *, megabytes: float = DEFAULT_MEGABYTES
     ) -> None:
         super().__init__(policy, keeps_decisions=True)
+        if policy.spec.game:
+            raise InputError("A game of several agents cannot be logged. Use tfrl.Player.")
         self._spec, env = policy.spec, policy.description.env_config
         self._log = EpisodeLog(to, policy.spec, megabytes, env.title)
         self._decided: Columns | None = None
+        self._were_reset = np.zeros(0, bool)
 
     def act(
         self, observations: Any, sample: bool = False, mask: Any = None, seat: Any = None
@@ -122,7 +131,17 @@ class LoggingPlayer(Player):
         taken = by_name(spec.actions, actions, "actions")
         taken = {x.name: x.checked_batch(taken[x.name]) for x in spec.actions}
         self._decided = decision_columns(spec, seen, taken, self.decision)
+        self._log.abandon(self._were_reset)  # Only now, since an outcome may follow a reset.
+        self._were_reset = np.zeros(batch_size(taken), bool)
         return actions
+
+    def reset(self, rows: Any = None) -> None:
+        """These rows start new episodes, in the log too."""
+        super().reset(rows)
+        if rows is None:
+            self._were_reset[:] = True
+        elif np.size(rows) and len(self._were_reset):
+            self._were_reset[checked_rows(rows, len(self._were_reset))] = True
 
     def outcome(
         self, rewards: Any, terminated: Any, truncated: Any = False, next_observations: Any = None
@@ -145,6 +164,8 @@ class LoggingPlayer(Player):
         after = np.full(decided["observation"].shape, np.nan, np.float32)
         if next_observations is not None:
             after = joined(self._spec.inputs, self._leaves(next_observations))
+        if len(after) != len(rewards):
+            raise InputError("next_observations needs a row for each row of the last batch.")
         self._log.write(decided, rewards, terminated, truncated, after)
         self._decided = None
         self.reset(terminated | truncated)

@@ -63,7 +63,7 @@ def _action(table: CsvLog, legal: int) -> ArraySpec:
     log.info(
         "The actions are taken as continuous, from %s to %s: %s.", *np.round([low, high], 4), why
     )
-    return ArraySpec("action", "box", [len(columns)], "float32", low, high)
+    return ArraySpec("action", "box", [len(columns)], "float32", low, high, columns=columns)
 
 
 def _are_whole(values: np.ndarray, limit: int) -> bool:

@@ -130,7 +130,7 @@ class LogWriter:
     def _open(self, spec: EnvSpec, env: str) -> None:
         path, plain, before = self.path, spec.without_memory(), logged_spec(self.path)
         if any(x.rows for x in spec.inputs):
-            raise InputError("A CSV log has fixed columns, so it cannot hold a list. Use `record`.")
+            raise InputError("A CSV log has fixed columns, so only `record` can keep a list.")
         if path.suffix.lower() in (".gz", ".bz2", ".xz", ".zip"):
             raise InputError(f"A log is plain text, so do not name it {path.name}. Use .csv.")
         if path.exists() and not (path.is_file() and before and before.fits(plain)):

@@ -20,10 +20,10 @@ log = logging.getLogger(__name__)
 
 
 def read_logs(
-    path: Path, spec: EnvSpec | None, columns: Sequence[str] = ()
+    path: Path, spec: EnvSpec | None, columns: Sequence[str] = (), fills_masks: bool = True
 ) -> tuple[EnvSpec, Episodes]:
     """Episodes that have rewards."""
-    spec, episodes = read_episodes(path, spec, columns)
+    spec, episodes = read_episodes(path, spec, columns, fills_masks)
     if np.isnan(episodes.rewards).any():
         raise InputError(
             f"{path} has no rewards, so nothing says which actions were good. Add a column "
@@ -33,7 +33,7 @@ def read_logs(
 
 
 def read_episodes(
-    path: Path, spec: EnvSpec | None, columns: Sequence[str] = ()
+    path: Path, spec: EnvSpec | None, columns: Sequence[str] = (), fills_masks: bool = True
 ) -> tuple[EnvSpec, Episodes]:
     """With no spec, that which the files record, or else that which their cells suggest."""
     folders = [x for x in (path / "data", path) if (x / "metadata.json").is_file()]
@@ -80,7 +80,7 @@ def read_episodes(
             "The last steps of %s episodes neither terminate nor have a next observation, so "
             "they serve only for imitation.", f"{left:,}",
         )  # fmt: skip
-    if mask := spec.leaf(MASK):  # Where none was recorded, every action counts as legal.
+    if fills_masks and (mask := spec.leaf(MASK)):  # Where none was recorded, all is legal.
         episodes.observations.setdefault(MASK, np.ones((len(episodes.rewards), *mask.shape), bool))
         episodes.last_observations.setdefault(MASK, np.ones((len(episodes), *mask.shape), bool))
     return spec, episodes
@@ -89,10 +89,8 @@ def read_episodes(
 def require_same_spaces(path: Path, spec: EnvSpec, recorded: EnvSpec) -> None:
     """A log may lack a mask. A spec that was inferred has only its columns and labels."""
     ours, theirs = (replace(x, observations=x.inputs) for x in (spec, recorded))
-    labels = [[leaf.labels for leaf in (x.inputs[0], x.action)] for x in (ours, theirs)]
-    if not (
-        labels[0] == labels[1] if spec.is_inferred or recorded.is_inferred else ours.fits(theirs)
-    ):
+    is_alike = ours.inputs[0].means(theirs.inputs[0]) and ours.action.means(theirs.action)
+    if not (is_alike if spec.is_inferred or recorded.is_inferred else ours.fits(theirs)):
         raise InputError(
             f"{path} is a log of other spaces: it has {theirs.summary()}, and this needs "
             f"{ours.summary()}. Use a log of the same environment."

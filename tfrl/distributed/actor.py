@@ -15,6 +15,7 @@ from pymongo import errors
 
 from tfrl.config.config import Config, builtin_tagged, user_code
 from tfrl.config.migrations import migrate
+from tfrl.config.network_files import with_contents
 from tfrl.config.resolve import store_from_environment
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError, RunError
@@ -73,6 +74,8 @@ class _Actor:
         config = Config.from_values(values).on_cpu(self._options.threads)
         self._run_id = study["run"]
         self._heart.start()
+        if self._options.env:  # Its file may name code, so it needs the same consent.
+            config = with_contents(config, self._networks())
         spec = EnvSpec.from_json(json.loads(study["env_spec"]))
         queue = Queue(self._store, study["run"], config.run.queue_size)
         # Seeded afresh: actors are not told apart, and their order of arrival is chance anyway.
@@ -117,14 +120,22 @@ class _Actor:
             return study
         return None
 
+    def _networks(self) -> list[bytes]:
+        """The run's own copy, if it has one. The code here may have changed since it began."""
+        (packed,) = self._until(lambda: [self._store.get_blob(f"network-{self._run_id}")])
+        return [x.tobytes() for x in self._unpacked(packed)] if packed else []
+
     def _newer_weights(self, version: int | None) -> tuple[Document, list[np.ndarray]] | None:
         study = self._running_study()
         if study is None or study["version"] == version:
             return (study, []) if study else None
         packed = self._store.get_blob(study["weights"])
+        # None: replaced twice since the study was read, so look again.
+        return (study, self._unpacked(packed)) if packed else None
+
+    def _unpacked(self, packed: bytes) -> list[np.ndarray]:
         try:
-            # None: replaced twice since the study was read, so look again.
-            return (study, list(records.unpack(packed).values())) if packed else None
+            return list(records.unpack(packed).values())
         except records.MalformedRecord as error:
             message = f"The study's weights are damaged: {error}. Resume its learner."
             raise RunError(message) from None

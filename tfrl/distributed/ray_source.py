@@ -11,11 +11,7 @@ import numpy as np
 from tfrl.config.config import Config
 from tfrl.config.network_files import with_contents
 from tfrl.core.env_spec import EnvSpec
-from tfrl.core.errors import (
-    RunError,
-    as_data,
-    from_data,
-)
+from tfrl.core.errors import InputError, RunError, as_data, from_data
 from tfrl.distributed.ray_cluster import connect, worker_environment
 from tfrl.distributed.weights import WeightWatcher
 from tfrl.distributed.worker import Worker
@@ -139,6 +135,10 @@ class RaySource:
         """None if the worker died. Another has then taken its place."""
         try:
             result = self._ray.get(reference)
+        except self._ray.exceptions.RayTaskError as error:  # It lives, but Ray could not reply.
+            raise InputError(
+                f"Worker {index} cannot send its result ({error.cause!s:.200}). Return plain data."
+            ) from None
         except self._ray.exceptions.RayError as error:
             self._deaths[index] += 1
             if self._deaths[index] >= _DEATHS_IN_A_ROW:

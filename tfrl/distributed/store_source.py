@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pymongo
 from pymongo import errors
 
@@ -47,6 +48,9 @@ class StoreSource:
         self._run_id, self._learner_id = run_id, uuid.uuid4().hex
         self._mine = {"_id": store.study, "learner": self._learner_id}
         try:
+            if network := config.options.network_files.get(0):
+                packed = records.pack({"file": np.frombuffer(network, np.uint8)})
+                store.put_blob(f"network-{run_id}", packed, kind="network", run=run_id)
             # Versions go on from the store's own count, so a number never means two things,
             # even when the learner resumes from an older checkpoint.
             self._first_version = self._take_study() + 1

@@ -8,6 +8,7 @@ import numpy as np
 from tfrl.config.builder import build_policy, collector_of, start_shard
 from tfrl.config.config import Config
 from tfrl.core.env_spec import EnvSpec
+from tfrl.core.errors import RunError
 from tfrl.experience.rollout import Request, Rollout
 from tfrl.system import seeds
 
@@ -25,6 +26,8 @@ class Worker:
         self._version = 0
 
     def set_weights(self, weights: list[np.ndarray], version: int) -> None:
+        if [x.shape for x in weights] != [tuple(x.shape) for x in self._model.weights]:
+            raise RunError("The network here is not the learner's. Give both the same code.")
         self._model.set_weights(weights)
         self._version = version
 

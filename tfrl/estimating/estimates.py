@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tfrl.core.array_spec import MEMORY
+from tfrl.core.array_spec import MASK, MEMORY, ArraySpec
 from tfrl.core.env_spec import EnvSpec, batch_size, score_text
 from tfrl.core.errors import InputError
 from tfrl.datasets.episodes import Episodes
@@ -36,11 +36,16 @@ def estimate_all(
         spec = policy.policies[0].spec if isinstance(policy, Trained) else None
         is_plain = isinstance(policy, Function) and not inspect.isclass(policy.source)
         if not is_plain and (not spec or spec.leaf(MEMORY) or spec.game):
-            raise InputError(f"{name} has a memory or plays a game, so logs cannot judge it.")
+            raise InputError(
+                f"Logs cannot judge {name}. Name a function or a trained policy, with no memory, "
+                "chance or game."
+            )
         if (key := json.dumps(spec and spec.to_json())) not in read:
             read[key] = _read(path, name, spec, options)
         spec, episodes = read[key]
-        holdout_key, share = (0, 1.0) if options.unseen else _holdout_of(policy)
+        holdout_key, share = _holdout_of(policy)
+        if options.unseen and holdout_key != episodes.key():  # Its own log is never new to it.
+            holdout_key, share = 0, 1.0
         unseen = (
             episodes.where(episodes.held_out(holdout_key, share)) if 0 < share < 1 else episodes
         )
@@ -88,6 +93,8 @@ def _estimate(logs: Logged, policy: Contestant, limit: int | None) -> Estimate:
     ):
         return logs.cannot_tell("Every logged step has the same reward. Log more.")
     count = batch_size(logs.states)
+    if logs.spec.leaf(MASK) and MASK not in logs.states:
+        return logs.cannot_tell("It needs to know what was legal. Log the action_mask too.")
     try:
         choices = _choices(logs, policy, np.arange(count))
         again = np.resize(np.arange(count)[:: -1 - count // _REPEATED_CALLS], _REPEATED_CALLS)
@@ -95,6 +102,11 @@ def _estimate(logs: Logged, policy: Contestant, limit: int | None) -> Estimate:
             return logs.cannot_tell("It answers differently for one state. Take its chance out.")
     except InputError as error:
         return logs.cannot_tell(f"The logs do not cover its actions. {error}")
+    if (
+        MASK in logs.states
+        and not _are_legal(logs.spec, logs.states[MASK], choices)[logs.before].all()
+    ):
+        return logs.cannot_tell("It takes actions that the logs' masks forbid. Give it the mask.")
     agrees = (choices[logs.before] == logs.actions).all(axis=1)
     weights, doubt = step_weights(logs)
     if doubt := doubt or support_doubt(logs, agrees, weights):
@@ -130,16 +142,28 @@ def _choices(logs: Logged, policy: Any, states: np.ndarray) -> np.ndarray:
         if isinstance(policy, Function):
             chosen = policy.act(spec, seen, [""] * batch_size(seen))
         else:
-            chosen = policy.policies[0].checked_answer(seen, False, [])[0]
+            own = {x.name: seen[x.name] for x in policy.policies[0].spec.observations}
+            chosen = policy.policies[0].checked_answer(own, False, [])[0]
         rows.append(joined(spec.actions, chosen))
     return np.concatenate(rows)
+
+
+def _are_legal(spec: EnvSpec, masks: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    lows = np.concatenate([x.bounds()[0] for x in spec.actions])
+    is_discrete = [x.kind == "discrete" for x in spec.actions for _ in range(x.size)]
+    places = (choices - lows)[:, is_discrete].astype(int) + np.cumsum([0, *spec.choices[:-1]])
+    return np.asarray(np.take_along_axis(masks, places, axis=1).all(axis=1))
 
 
 def _read(
     path: Path, name: str, spec: EnvSpec | None, options: EstimateOptions
 ) -> tuple[EnvSpec, Episodes]:
+    wider = spec  # The logger may have obeyed a mask that this policy does not see.
+    if spec and spec.choices and not (spec.leaf(MASK) or spec.action.ids):
+        mask = ArraySpec(MASK, "box", [sum(spec.choices)], "bool", [0], [1], role="mask")
+        wider = replace(spec, observations=[*spec.observations, mask])
     try:
-        spec, episodes = read_logs(path, spec, options.column)
+        found, episodes = read_logs(path, wider, options.column, fills_masks=False)
     except InputError as error:
         if spec is None or not any(x in str(error) for x in ("environment", "its space")):
             raise
@@ -156,7 +180,7 @@ def _read(
         log.warning(
             "%s of the %s steps have no probability.", f"{unknown:,}", f"{len(episodes.rewards):,}"
         )
-    return spec, episodes
+    return spec if spec and MASK not in episodes.observations else found, episodes
 
 
 def text(result: dict[str, Any]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -41,6 +42,8 @@ class Description:
     baseline: dict[str, Any] | None = None
     """How it did beside --baseline, in the evaluation that chose it."""
     limits_missed: str | None = None
+    limits: list[list[Any]] | None = None
+    """Those that it was trained to keep: each one's key, bound, and 1 for at most or else -1."""
 
     def to_json(self) -> str:
         env = {_STORED_AS.get(name, name): x for name, x in asdict(self.env_config).items()}
@@ -81,6 +84,11 @@ class Description:
         if not after.fits(before) or any(after.leaf(x) != before.leaf(x) for x in (MEMORY, SEAT)):
             return f"it has {after.summary()}, not {before.summary()}"
         return None
+
+    def breaks_a_new_limit(self, limits: Iterable[Any], info: Mapping[str, float]) -> bool:
+        """By these means of its episodes. One that it was trained for, it misses only by chance."""
+        new = [x for x in limits if list(x) not in (self.limits or ())]
+        return any(sign * (info.get(key, bound) - bound) > 0 for key, bound, sign in new)
 
     def unit_of(self, output: str) -> float:
         """The size beside which a difference in this output is small or large."""

@@ -53,7 +53,8 @@ def describe(
     if config.run.holdout is None and (config.run.logs or config.run.demonstrations):
         network["holdout"] = 0
     policy_facts = config.agent, step, config.env, policy.spec, policy.noise_size
-    return Description(*policy_facts, *origin, network, policy.value_scale())
+    limits = [list(x) for x in config.run.limits] or None
+    return Description(*policy_facts, *origin, network, policy.value_scale(), limits=limits)
 
 
 def _save(model: PolicyModel, description: Description, path: Path, only_action: bool) -> None:
@@ -76,12 +77,18 @@ def _save(model: PolicyModel, description: Description, path: Path, only_action:
         outputs = in_reward_units(model.greedy(observations), description.value_scale, tf.where)
         return {x.name: outputs[x.name] for x in spec.actions} if only_action else outputs
 
+    def sample(observations: dict[str, tf.Tensor], noise: tf.Tensor) -> dict[str, tf.Tensor]:
+        if picked := spec.picked:  # One number for all the choices would broadcast, unnoticed.
+            others = model.noise_size - picked.shape[0]
+            noise = tf.reshape(noise, tf.shape(observations[picked.name])[:2] + [0, others])
+        return model.sample(observations, noise)
+
     def description_of(dummy: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"description": tf.fill(tf.shape(dummy), text)}
 
     signatures = {
         messages.DEFAULT_SIGNATURE: trace(greedy, leaves),
-        "sample": trace(model.sample, leaves, noise),
+        "sample": trace(sample, leaves, noise),
         "describe": trace(description_of, tf.TensorSpec([None], tf.int32, "dummy")),
     }
     for function in signatures.values():
@@ -106,7 +113,7 @@ def _save(model: PolicyModel, description: Description, path: Path, only_action:
 
     rng = np.random.default_rng(0)
     observations = example_observations(spec, 1, rng)
-    requests = [description.request(observations, sample, rng) for sample in (False, True)]
+    requests = [description.request(observations, x, rng) for x in (False, True)]
     (path / WARMUP_FILE).parent.mkdir()
     (path / DESCRIPTION_FILE).write_text(text, encoding="utf-8")
     with tf.io.TFRecordWriter(str(path.absolute() / WARMUP_FILE)) as writer:

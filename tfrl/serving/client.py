@@ -86,7 +86,7 @@ class Client(SignaturePolicy):
     ) -> tuple[Observations, int]:
         """The answer of the newest version, or of one that has answered before."""
         if not batch_size(inputs):  # With batching, each such request costs TF-Serving a thread.
-            return self._persistently(lambda: self._no_rows(sample)), self.version
+            return self._persistently(lambda: self._no_rows(inputs, sample)), self.version
         return self._persistently(lambda: self._ask(version, inputs, sample, wanted))
 
     def latency_ms(self) -> dict[str, float]:
@@ -134,16 +134,17 @@ class Client(SignaturePolicy):
         self.version = answered
         return outputs, answered
 
-    def _no_rows(self, sample: bool) -> Observations:
+    def _no_rows(self, inputs: Observations, sample: bool) -> Observations:
         request = messages.GetModelMetadataRequest(metadata_field=["signature_def"])
         self._choose(request.model_spec, NEWEST)
         service, reply = messages.PREDICTION_SERVICE, messages.GetModelMetadataResponse
         found = self._stub(service, "GetModelMetadata", reply)(request, timeout=self._timeout)
         signatures = messages.SignatureDefMap.FromString(found.metadata["signature_def"].value)
         signature = signatures.signature_def["sample" if sample else messages.DEFAULT_SIGNATURE]
-        outputs = {}
+        outputs, choices = {}, sum(self.spec.sized_for(inputs).choices)
         for name, x in signature.outputs.items():
-            shape = {"dim": [{"size": 0}, *x.tensor_shape.dim[1:]]}
+            sizes = [0, *(choices if size < 0 else size for size in tensors.shape_of(x)[1:])]
+            shape = {"dim": [{"size": size} for size in sizes]}
             outputs[name] = tensors.decode(messages.TensorProto(dtype=x.dtype, tensor_shape=shape))
         return outputs
 

@@ -57,18 +57,22 @@ class DecisionLogs:
         known = self._by_version.get((model, version))
         if known is None or known[0] is not spec:
             with self._opening:
-                if (key := (model, spec.summary())) not in self._writers:
+                meanings = repr([(x.labels, x.ids) for x in (*spec.inputs, *spec.actions)])
+                if (key := (model, spec.summary() + meanings)) not in self._writers:
                     self._writers[key] = self._opened(model, version, spec)
                 known = self._by_version[model, version] = spec, self._writers[key]
         return known[1]
 
     def _opened(self, model: str, version: int, spec: EnvSpec) -> LogWriter | None:
         """A version with other spaces gets a log of its own."""
-        taken = {x.path for x in self._writers.values() if x}
+        taken, cause = {x.path for x in self._writers.values() if x}, "Its spaces have changed."
         for path in (self._folder / f"{model}.csv", self._folder / f"{model}-from-{version}.csv"):
             try:
                 if path not in taken:
-                    return LogWriter(path, spec, self._megabytes)
+                    writer = LogWriter(path, spec, self._megabytes)
+                    log.info("Logging the decisions of %s version %d to %s.", model, version, path)
+                    return writer
             except InputError as error:
-                log.warning("%s", error)
+                cause = str(error)
+        log.warning("The decisions of %s version %d are not logged. %s", model, version, cause)
         return None

@@ -180,6 +180,10 @@ def _outputs(version: Version, signature: str, inputs: Observations) -> Observat
             inputs = inputs | version.spec.batch(inputs)
             if "noise" in inputs and not ((inputs["noise"] >= 0) & (inputs["noise"] <= 1)).all():
                 raise Refusal("noise must be from 0 to 1")
+            if "noise" in inputs and version.spec.picked:
+                count = version.spec.sized_for(inputs).choices[0]
+                if inputs["noise"].shape[1] != count:
+                    raise Refusal(f"noise needs a number for each of the {count} choices")
             outputs = run(signature, inputs)
             require_finite(inputs, outputs)
             return outputs

@@ -190,11 +190,10 @@ def warn_of_idle_options(config: Config, spec: EnvSpec) -> None:
         )  # fmt: skip
     for leaf in spec.inputs:
         is_table = leaf.kind == "box" and len(leaf.shape) == 2 and leaf.dtype != "uint8"
-        if is_table and not leaf.rows and spec.frame_stack == 1 and not spec.game:
+        if is_table and not (leaf.rows or spec.game) and spec.frame_stack == 1 and config.env_id:
             key = "/".join(map(str, leaf.path)) or "observation"
-            log.info(
-                "If each row of %s is a like thing, add --list %s, or --pick %s.", key, key, key
-            )
+            pick = f", or --pick {key}" * config.options.is_on_policy
+            log.info("If each row of %s is a like thing, add --list %s%s.", key, key, pick)
     for name, need in sorted((config.options.idle(spec) | config.run.idle()).items()):
         if config.is_chosen(name):
             log.warning("%s has no effect here: it needs %s.", flag(name), need)

@@ -294,7 +294,10 @@ class Evaluator:
     def _score_of(self, policy: Any) -> float | None:
         self.allowance.restart_clock()
         result = self._play(Trained([policy]), self.allowance.episodes(0))
-        return _scores_of(result).get(self._config.run.best_tag)
+        options = self._config.run
+        if result and policy.description.breaks_a_new_limit(options.limits, result.info):
+            return -math.inf if options.best_is == "highest" else math.inf
+        return _scores_of(result).get(options.best_tag)
 
 
 def env_for_baseline(config: Config, baseline: Contestant) -> EnvConfig:

@@ -47,6 +47,11 @@ def updates(
                 if (rollout := source.collect(request)) is not None:
                     break
             yield Update(0, {})
+            if budget.is_spent and not counters.step:
+                raise RunError(
+                    "--minutes passed before any experience came. Start the actors first, or "
+                    "give it longer."
+                )
             if budget.is_spent:
                 return
         budget.step_seconds = (budget.seconds - began) / max(1, rollout.steps)

@@ -22,7 +22,11 @@ _FEWEST_TO_SHARE = 40
 def with_logs(config: Config, stored: EnvSpec | None) -> tuple[Config, EnvSpec, Episodes]:
     """Read them, in the environment's spaces if there is one, and hold some out for `estimate`."""
     spec, run = check_run(config, stored) if config.env_id else stored, config.run
+    if spec is None and (config.env.lists or config.env.pick):
+        raise InputError("--list and --pick need the environment. Name it beside --logs.")
     spec, episodes = read_logs(Path(str(run.logs)), spec, run.column)
+    if spec.game:
+        raise InputError(f"{run.logs} is of a game of several agents, which logs cannot teach.")
     if not episodes.transitions:
         raise InputError(
             f"No step of {run.logs} has a next one, or is terminated. If each decision stands "
