@@ -102,10 +102,7 @@ def _estimate(logs: Logged, policy: Contestant, limit: int | None) -> Estimate:
             return logs.cannot_tell("It answers differently for one state. Take its chance out.")
     except InputError as error:
         return logs.cannot_tell(f"The logs do not cover its actions. {error}")
-    if (
-        MASK in logs.states
-        and not _are_legal(logs.spec, logs.states[MASK], choices)[logs.before].all()
-    ):
+    if MASK in logs.states and not _are_legal(logs, choices)[logs.before].all():
         return logs.cannot_tell("It takes actions that the logs' masks forbid. Give it the mask.")
     agrees = (choices[logs.before] == logs.actions).all(axis=1)
     weights, doubt = step_weights(logs)
@@ -148,7 +145,8 @@ def _choices(logs: Logged, policy: Any, states: np.ndarray) -> np.ndarray:
     return np.concatenate(rows)
 
 
-def _are_legal(spec: EnvSpec, masks: np.ndarray, choices: np.ndarray) -> np.ndarray:
+def _are_legal(logs: Logged, choices: np.ndarray) -> np.ndarray:
+    spec, masks = logs.spec, logs.states[MASK]
     lows = np.concatenate([x.bounds()[0] for x in spec.actions])
     is_discrete = [x.kind == "discrete" for x in spec.actions for _ in range(x.size)]
     places = (choices - lows)[:, is_discrete].astype(int) + np.cumsum([0, *spec.choices[:-1]])

@@ -108,9 +108,8 @@ def _played(policy: SignaturePolicy, live: SavedPolicy, new: Description) -> Sco
     for contestant in (ours, theirs):
         others = RandomPlayer(0) if game and len(game.groups) > 1 else None
         result = play(contestant, spec, new.env_config, options, others)
-        if contestant is theirs and live.description.breaks_a_new_limit(
-            new.limits or (), result.info
-        ):
+        limits = (contestant is theirs and new.limits) or ()
+        if live.description.breaks_a_new_limit(limits, result.info):
             log.info("The live version breaks this policy's limits, so its score does not count.")
             return [], []
         # The measure by which the run picked its best, if that is not the return.
