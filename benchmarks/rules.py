@@ -13,6 +13,7 @@ from harness import (
     names_option,
     on_each_core,
     option,
+    points_of,
     row,
     run_measured,
     seeds_option,
@@ -92,6 +93,39 @@ def scores(args):
     draw(gains, args.plot)
 
 
+PUBLIC = {
+    "job-shop": Task("JobShop", "most_work_remaining", ("--pick", "real_obs")),
+    "highway": Task("highway", "keep_distance", ("--list", "observation")),
+}
+
+
+@names_option("tasks", PUBLIC)
+@seeds_option(1, 2, 3)
+@option("--minutes", default="2")
+def public(args):
+    """And on simulators that others wrote, in 30 fresh episodes? Needs: JSSEnv and highway-env"""
+
+    def score(task, policy):
+        result = tfrl.evaluate(policy, env=f"public_tasks:{task.env}", episodes=30, seed=1000)
+        return f"{result.info.get('makespan', result.mean_return):,.1f}"
+
+    def trained(name, seed):
+        task, run = PUBLIC[name], folder / f"{name}-{seed}"
+        options = [*task.declaration, "--minutes", args.minutes, "--seed", seed, "--run-dir", run]
+        run_measured([*TFRL, "train", f"public_tasks:{task.env}", *options])
+        return run
+
+    with workspace() as folder:
+        runs = on_each_core(trained, list(itertools.product(args.tasks, args.seeds)))
+        header("Task", "Rule", "Each seed", "Steps")
+        for name in args.tasks:
+            task, own = PUBLIC[name], [runs[name, seed] for seed in args.seeds]
+            row(
+                name, score(task, f"public_tasks:{task.rule}"),
+                ", ".join(score(task, x) for x in own), [points_of(x)[-1]["step"] for x in own],
+            )  # fmt: skip
+
+
 def draw(gains, path):
     from matplotlib.figure import Figure
 
@@ -105,4 +139,4 @@ def draw(gains, path):
 
 
 if __name__ == "__main__":
-    main(__doc__, scores)
+    main(__doc__, scores, public)

@@ -3,9 +3,11 @@ import json
 import os
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
+import filelock
 import pytest
 from hypothesis import settings
 from support import AGENTS, ROOT, env_for, small
@@ -26,6 +28,7 @@ os.environ.pop("TFRL_STORE", None)
 _state = tempfile.TemporaryDirectory()  # For what the tests trust and compile.
 os.environ["XDG_STATE_HOME"] = os.environ["XDG_CACHE_HOME"] = _state.name
 runtime.start_tensorflow(threads=1)
+sys.modules["tensorflow"].debugging.disable_traceback_filtering()  # It slows every operation.
 gc.set_threshold(100_000)  # Tracing makes millions of objects, and few of them are garbage.
 
 
@@ -68,17 +71,21 @@ class Trained(NamedTuple):
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """A short run of an agent and its export, made once. Do not change them."""
-    folder, made = tmp_path_factory.mktemp("trained"), {}
+    """A short run of an agent and its export, made once for all workers. Do not change them."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if base.name.startswith("popen-gw") else base) / "trained"
+    folder.mkdir(exist_ok=True)
 
     def get(agent, env=None, **options):
-        key = json.dumps([agent, env, options])
-        if key not in made:
-            name = f"{agent}-{len(made)}"
-            options = small(agent, steps=200, run_dir=folder / name, **options)
-            run = tfrl.train(agent, env or env_for(agent), **options).run_dir
-            made[key] = Trained(agent, run, tfrl.export(run, folder / "models" / name))
-        return made[key]
+        key = json.dumps([agent, env or env_for(agent), options], sort_keys=True)
+        name = f"{agent}-{zlib.crc32(key.encode()):08x}"
+        run, export = folder / name, folder / "models" / name / "1"
+        with filelock.FileLock(folder / f"{name}.lock"):
+            if not export.exists():
+                options = small(agent, steps=200, run_dir=run, **options)
+                tfrl.export(tfrl.train(agent, env or env_for(agent), **options), export.parent)
+        tfrl.trust(run)  # Each worker has its own record of what it has chosen.
+        return Trained(agent, run, export)
 
     return get
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from processes import Forked
 
 from tfrl.config.builder import build_agent, collector_of, start_shard
 from tfrl.config.resolve import resolve
@@ -98,8 +99,12 @@ def wait_for(condition, seconds=120):
 @contextmanager
 def running(command, log, **settings):
     """A process whose output goes to the file `log`. It is killed on the way out."""
+    command = list(map(str, command))
     with Path(log).open("w") as file:
-        process = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file, **settings)
+        if command[:3] == TFRL and sys.platform == "linux":
+            process = Forked(command[3:], log, **settings)
+        else:
+            process = subprocess.Popen(command, stdout=file, stderr=file, **settings)
         try:
             yield process
         finally:

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 import toy_networks
-from support import TFRL, arrays_of, env_for, flags, points_of, running, small, wait_for
+from support import TFRL, arrays_of, flags, points_of, running, small, wait_for
 
 import tfrl
 from tfrl.distributed import ray_cluster
@@ -21,17 +21,21 @@ def ray():
     module.shutdown()
 
 
-def test_workers_act_with_the_newest_weights(ray):
-    result = tfrl.train("reinforce", "CartPole-v1", **small("reinforce", steps=600, workers=1))
-    assert result.metrics["policy/kl"] < 1e-9
+def test_workers_act_with_the_newest_weights_of_a_model_that_was_given_as_an_instance(ray):
+    options = small("reinforce", steps=600, workers=1, network=toy_networks.stored())
+    assert tfrl.train("reinforce", "CartPole-v1", **options).metrics["policy/kl"] < 1e-9
 
 
-@pytest.mark.parametrize("agent", ["ppo", "sac"])
-def test_the_statistics_count_every_step_of_the_workers(ray, agent):
+@pytest.mark.parametrize(
+    ("agent", "env", "more"),
+    [("ppo", "CartPole-v1", {}), ("sac", "tasks:Reach", {"hindsight": 4})],
+)
+def test_statistics_measures_and_goals_count_every_step_of_the_workers(ray, agent, env, more):
     options = small(agent, steps=600, workers=1, normalize_observations=True, sticky_noise=0.5)
-    result = tfrl.train(agent, env_for(agent), **options)
-    assert arrays_of(result)["policy/encoder.normalizers.observation.count"] == result.steps
+    result = tfrl.train(agent, env, **options, **more)
+    assert min(x for k, x in arrays_of(result).items() if k.endswith(".count")) == result.steps
     assert "losses/total" in result.metrics
+    assert ("episodes/success_rate" in points_of(result)[-1]) == bool(more)
 
 
 def test_workers_have_their_own_seeds_and_follow_the_epsilon_schedule(ray):
@@ -63,21 +67,16 @@ def test_a_worker_s_exception_reaches_the_user(ray, cli):
     assert "toy_envs.py" in done.err and "the toy broke" in done.err.splitlines()[-1]
 
 
-@pytest.mark.parametrize("next_step", ["a rollout", "a call"])
-def test_a_replaced_worker_has_had_the_earlier_calls(ray, next_step):
-    with tfrl.Training("toy_envs:Constant", **small("ppo", steps=999, workers=2)) as training:
+def test_a_replaced_worker_has_had_the_earlier_calls(ray):
+    with tfrl.Training("toy_envs:Constant", **small("ppo", steps=999, workers=1)) as training:
         training.call("__setattr__", "stage", 3)
+        ray.kill(training._trainer.source._workers[0])  # Before a rollout, and then before a call.
+        assert next(iter(training)).metrics["workers/replaced"] == 1
+        assert training.call("__getattribute__", "stage") == [3] * 2
         ray.kill(training._trainer.source._workers[0])
-        if next_step == "a rollout":
-            assert next(iter(training)).metrics["workers/replaced"] == 1
-        assert training.call("__getattribute__", "stage") == [3] * 4
+        assert training.call("__getattribute__", "stage") == [3] * 2
         with pytest.raises(tfrl.InputError, match="cannot send its result"):
             training.call("lock")
-
-
-def test_workers_act_with_a_model_that_was_given_as_an_instance(ray):
-    options = small("reinforce", steps=200, workers=1, network=toy_networks.stored())
-    assert tfrl.train("reinforce", "CartPole-v1", **options).metrics["policy/kl"] < 1e-9
 
 
 def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_no_child():
@@ -105,11 +104,9 @@ def test_a_killed_worker_is_replaced_and_ctrl_c_leaves_no_child():
     assert listening <= {"127.0.0.1", "::1"}
 
 
-def test_masks_memory_measures_and_goals_come_from_workers(ray):
+def test_masks_and_memory_come_from_workers(ray):
     options = small("ppo", steps=64, workers=2, action_mask=True, memory=4, epochs=1, batch_size=64)
     assert tfrl.train("ppo", "tasks:Forbidding", **options).metrics["policy/kl"] < 1e-9
-    run = tfrl.train("dqn", "tasks:BitFlip", **small("dqn", steps=256, workers=1, hindsight=4))
-    assert points_of(run)[-1].keys() >= {"episodes/success_rate", "losses/total"}
 
 
 def test_a_sweep_runs_its_trials_on_ray(ray):
