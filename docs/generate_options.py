@@ -9,7 +9,7 @@ from tfrl.core.errors import flag
 INTRODUCTION = """\
 # Options
 
-Generated from the declarations by `make docs`.
+Generated from the declarations by `make docs`. `tfrl --help` also lists the commands that have no options.
 
 An option has one name everywhere: `--num-envs 8` on the command line, `num_envs = 8` in a config
 file, `num_envs=8` in Python. Flags outrank `--config FILE`, which outranks `--preset NAME`, which
@@ -52,7 +52,7 @@ def agent_options():
 
 def reference():
     parts = [INTRODUCTION]
-    seen = {}
+    seen, explained = {}, set()
     for command, known in COMMANDS.items():
         parts += [f"## tfrl {command}\n\n{known.summary}\n"] * bool(known.groups)
         for group in known.groups:
@@ -61,7 +61,11 @@ def reference():
                 continue
             seen[group] = command
             parts += [f"### {group.__doc__}\n"] * (len(known.groups) > 1)
-            parts.append("".join(entry(*x) for x in group.model_fields.items()))
+            entries = {entry(*x): f"`{flag(x[0])}`" for x in group.model_fields.items()}
+            again = [name for text, name in entries.items() if text in explained]
+            lines = [text for text in entries if text not in explained]
+            parts.append("".join(lines) + f"- {', '.join(again)}: As above.\n" * bool(again))
+            explained |= entries.keys()
         parts += agent_options() if command == "train" else []
     return "\n".join(parts)
 

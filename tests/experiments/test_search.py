@@ -88,6 +88,11 @@ def test_limits_are_refused_since_the_score_would_reward_breaking_them(cli):
     assert (done.status, "takes no limits" in done.err, os.listdir()) == (2, True, [])
 
 
+def test_no_trial_may_go_on_by_itself(cli):
+    done = cli("sweep", "ppo", ENV, "--extend", 2, "--steps", 64)
+    assert (done.status, "Leave out --extend" in done.err, os.listdir()) == (2, True, [])
+
+
 def test_an_interrupted_trial_on_logs_carries_on():
     tfrl.record("random", "data", env=ENV, episodes=50, seed=0)
     options = {"logs": "data", "steps": 32, "hidden": [4], "xla": False, "run_dir": "s"}

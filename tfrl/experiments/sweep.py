@@ -255,6 +255,8 @@ def _with_evaluations(config: Config, is_chosen: bool) -> Config:
     if is_chosen and not config.run.evaluates:
         raise InputError("A sweep scores its trials by evaluation. Leave out --eval-every 0.")
     run = config.run
+    if "extend" in config.by_hand and run.extend > 1:
+        raise InputError("A sweep's trials all have the same steps. Leave out --extend.")
     every = run.eval_every if is_chosen or not run.steps else None
     every = every or (-(-run.steps // _EVALUATIONS) if run.steps else 25_000)
     # Trials compare only if all have the same steps and the same evaluations.

@@ -125,7 +125,7 @@ class RunOptions(Options):
         Tag.INCIDENTAL,
     )
     at_most: Limits = option(
-        {}, "KEY=VALUE: a limit on the mean of a number in the last `info`; repeatable."
+        {}, "A limit on the mean of a number in the last `info`; repeatable."
     )
     at_least: Limits = option({}, "The same from below, as in success_rate=0.98.")
     eval_env: Annotated[str, BeforeValidator(imports.name_of)] | None = option(
