@@ -154,6 +154,7 @@ def crowds(args):
     for agents in (3, 30):
         with workspace() as run:
             options = ["--env-arg", f"N={agents}", "--steps", 20_000, "--eval-every", 0]
+            options += ["--game", "team"]  # So many agents hide that in random play.
             row(agents, *run_measured([*TFRL, "train", SPREAD, *options, "--run-dir", run]))
 
 

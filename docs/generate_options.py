@@ -9,7 +9,7 @@ from tfrl.core.errors import flag
 INTRODUCTION = """\
 # Options
 
-Generated from the declarations by `make docs`. `tfrl --help` also lists the commands that have no options.
+Generated from the declarations by `make docs`. `tfrl --help` lists every command.
 
 An option has one name everywhere: `--num-envs 8` on the command line, `num_envs = 8` in a config
 file, `num_envs=8` in Python. Flags outrank `--config FILE`, which outranks `--preset NAME`, which

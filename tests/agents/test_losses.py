@@ -44,6 +44,13 @@ def test_ppo():
     assert metrics["policy/kl"].numpy() == approx(-math.log(0.75) / 2, rel=1e-5)
 
 
+def test_ppo_counts_a_rare_loss_in_full_and_lets_a_rare_gain_double_its_probability():
+    agent = policy_agent("ppo", normalize_advantages=False)
+    _, metrics = agent.loss(samples([0.15, 0.5]), SCHEDULE | {"rare_scale": 0.1})
+    # The gain's ratio of 5 is clipped at 2, and the loss's 0.5 stands: -(2 * 2 + 0.5 * -1) / 2.
+    assert metrics["losses/policy"].numpy() == approx(-1.75)
+
+
 def test_ppo_clips_around_the_update_s_first_weights_and_weighs_stale_data():
     agent = policy_agent("ppo", normalize_advantages=False)
     _, metrics = agent.loss(samples([0.25, 0.5], initial=[0.75, 0.25]), SCHEDULE)

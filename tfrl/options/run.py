@@ -124,9 +124,7 @@ class RunOptions(Options):
         "A rule to beat, which plays the episodes of evaluation: whatever `eval` takes.",
         Tag.INCIDENTAL,
     )
-    at_most: Limits = option(
-        {}, "A limit on the mean of a number in the last `info`; repeatable."
-    )
+    at_most: Limits = option({}, "A limit on the mean of a number in the last `info`; repeatable.")
     at_least: Limits = option({}, "The same from below, as in success_rate=0.98.")
     eval_env: Annotated[str, BeforeValidator(imports.name_of)] | None = option(
         None,

@@ -97,8 +97,9 @@ class Agent:
     def loss(self, batch: Samples, schedule: Tensors) -> tuple[tf.Tensor, Metrics]:
         """Equation 9."""
         advantages, rare = batch.advantages, schedule["rare_scale"]
-        # A rare step of high stakes counts in full: it is neither clipped nor scaled by itself.
-        clip = tf.where((rare > 0) & (tf.abs(advantages) > 5 * rare), 1e3, schedule["clip_range"])
+        # A rare step of high stakes is not scaled by itself, and a rare loss is never clipped. A
+        # gain may only double its action's probability, or one lucky step could wreck the policy.
+        clip = tf.where((rare > 0) & (tf.abs(advantages) > 5 * rare), 1.0, schedule["clip_range"])
         if self.options.normalize_advantages and advantages.shape[0] > 1:
             centred = advantages - tf.reduce_mean(advantages)
             advantages = centred / tf.where(rare > 0, rare, tf.math.reduce_std(advantages) + 1e-8)
