@@ -164,6 +164,7 @@ def test_a_reset_ends_the_logged_episode_too(trained, is_early):
         with pytest.raises(tfrl.InputError, match="a row for each"):
             player.outcome(8, True, next_observations=seen[:2])
         player.outcome(8, True)
+        player.reset([1, 1, 1])  # However that is read, it changes nothing.
     assert read_logs(LOG, None)[1].returns().tolist() == [9, 10, 4, 8]
 
 

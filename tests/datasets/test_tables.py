@@ -181,3 +181,16 @@ def test_a_server_logs_other_codes_apart_and_its_log_takes_rewards():
         spec, episodes = read_logs(file, None)
         seen = spec.inputs[0].decoded(episodes.observations["observation"])
         assert seen.tolist() == [["phone"]] * 3 and episodes.is_whole.all()
+
+
+@pytest.mark.parametrize(
+    ("columns", "fits"),
+    [("a,b c,d", True), ("a,e c,d", True), ("b,e c,d", False), ("a,b d,c", False)],
+)
+def test_a_column_may_be_renamed_but_not_moved(columns, fits):
+    write("log.csv", "a b c d e reward", [[x] * 6 for x in (0, 0.5, 1)])
+    first, second = (
+        read_logs(Path("log.csv"), None, [f"observation={seen}", f"action={taken}"])[0]
+        for seen, taken in map(str.split, ("a,b c,d", columns))
+    )
+    assert first.fits(second) == fits and (fits or first.summary() != second.summary())

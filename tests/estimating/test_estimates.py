@@ -116,8 +116,12 @@ def test_a_policy_is_judged_only_on_episodes_that_it_has_not_learned_from():
     assert "with other rewards" in tfrl.estimate(export, logs="log.csv")["policies"][0]["reason"]
     write(rows[:3000], "observation action reward")
     follower = tfrl.train(**settings | {"steps": 50, "init_from": export})
+    follower = tfrl.train(**settings | {"steps": 50, "init_from": follower})
     assert tfrl.load(follower).description.network == tfrl.load(export).description.network
     everything = tfrl.train(**settings | {"steps": 50, "holdout": 0}).run_dir
+    (own,) = tfrl.estimate(everything, logs="log.csv", unseen=True)["policies"]
+    assert "all of this log" in own["reason"]
+    write(rows, "observation action reward")
     assert "--unseen" in tfrl.estimate(everything, logs="log.csv")["policies"][0]["reason"]
 
 

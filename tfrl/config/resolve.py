@@ -120,7 +120,7 @@ def store_from_environment(saved: str | None) -> str | None:
 
 def _given(agent: Any, env: Any, flags: Mapping[str, Any]) -> Values:
     given = canonical_keys(flags, "The command")
-    given = {name: str(x) if isinstance(x, Path) else x for name, x in given.items()}
+    given = {k: os.fspath(x) if isinstance(x, os.PathLike) else x for k, x in given.items()}
     if agent is not None and env is None and not is_agent(imports.name_of(agent)):
         agent, env = None, agent
     named = {"agent": agent, "env": env}

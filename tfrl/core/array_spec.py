@@ -111,8 +111,9 @@ class ArraySpec:
         return self.labels == other.labels and not self.has_in_another_order(other.columns)
 
     def has_in_another_order(self, columns: list[str]) -> bool:
+        """Whether one of its columns has another place there. A new name alone is no change."""
         ours, theirs = ([x.lower() for x in y] for y in (self.columns, columns))
-        return ours != theirs and sorted(ours) == sorted(theirs)
+        return any(x != y and x in theirs for x, y in zip(ours, theirs, strict=False))
 
     @property
     def columns_text(self) -> str:

@@ -233,7 +233,8 @@ class EnvSpec:
             [y for y in x.observations if y.role in ("input", "mask")] for x in (self, other)
         )
         covered = len(mine) == len(theirs) and all(map(ArraySpec.covers, mine, theirs))
-        return covered and self.actions == other.actions
+        is_alike = all(map(ArraySpec.means, self.actions, other.actions))
+        return covered and is_alike and self.actions == other.actions
 
     def summary(self) -> str:
         """The spaces in a few words, for messages."""
@@ -242,7 +243,10 @@ class EnvSpec:
             + (f" from {x.low} to {x.high}" if x.kind == "discrete" else "")
             for x in self.observations
         )
-        actions = ", ".join(f"{_key(x)}{x.kind} actions {x.range_text}" for x in self.actions)
+        actions = ", ".join(
+            f"{_key(x)}{x.kind} actions{x.columns_text * (x.size > 1)} {x.range_text}"
+            for x in self.actions
+        )
         return f"observations {inputs}; {actions}"
 
     def batch(

@@ -140,7 +140,7 @@ class LoggingPlayer(Player):
         super().reset(rows)
         if rows is None:
             self._were_reset[:] = True
-        elif np.size(rows) and len(self._were_reset):
+        elif np.size(rows) and not self._were_reset.all():
             self._were_reset[checked_rows(rows, len(self._were_reset))] = True
 
     def outcome(

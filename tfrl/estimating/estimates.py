@@ -44,7 +44,8 @@ def estimate_all(
             read[key] = _read(path, name, spec, options)
         spec, episodes = read[key]
         holdout_key, share = _holdout_of(policy)
-        if options.unseen and holdout_key != episodes.key():  # Its own log is never new to it.
+        is_its_own = holdout_key == episodes.key()
+        if options.unseen and not is_its_own:
             holdout_key, share = 0, 1.0
         unseen = (
             episodes.where(episodes.held_out(holdout_key, share)) if 0 < share < 1 else episodes
@@ -57,6 +58,8 @@ def estimate_all(
             )
         elif share and len(unseen):
             found = _estimate(logs, policy, options.max_episode_steps)
+        elif is_its_own:
+            found = logs.cannot_tell("It learned from all of this log. Give it new episodes.")
         else:
             found = logs.cannot_tell(
                 "It may have learned from these episodes, since its run held none out. If they "

@@ -79,8 +79,8 @@ def _save(model: PolicyModel, description: Description, path: Path, only_action:
 
     def sample(observations: dict[str, tf.Tensor], noise: tf.Tensor) -> dict[str, tf.Tensor]:
         if picked := spec.picked:  # One number for all the choices would broadcast, unnoticed.
-            shape, others = tf.shape(observations[picked.name]), model.noise_size - picked.shape[0]
-            noise = tf.reshape(noise, [shape[0], shape[1] + others])
+            more = tf.shape(observations[picked.name])[1] - picked.shape[0]
+            noise = tf.reshape(noise, [tf.shape(noise)[0], model.noise_size + more])
         return model.sample(observations, noise)
 
     def description_of(dummy: tf.Tensor) -> dict[str, tf.Tensor]:

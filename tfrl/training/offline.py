@@ -32,7 +32,7 @@ def with_logs(config: Config, stored: EnvSpec | None) -> tuple[Config, EnvSpec, 
             f"No step of {run.logs} has a next one, or is terminated. If each decision stands "
             "alone, set the column terminated to true."
         )
-    if run.holdout and run.holdout_key is None:
+    if run.holdout is not None and run.holdout_key is None:
         # Runs on one log hold out the same episodes, and other logs draw afresh.
         key, share = episodes.key(), run.holdout
         run = run.model_copy(
