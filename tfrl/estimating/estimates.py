@@ -12,7 +12,7 @@ import numpy as np
 from tfrl.core.array_spec import MASK, MEMORY, ArraySpec
 from tfrl.core.env_spec import EnvSpec, batch_size, score_text
 from tfrl.core.errors import InputError
-from tfrl.datasets.episodes import Episodes
+from tfrl.datasets.episodes import Episodes, are_legal
 from tfrl.datasets.log_writer import joined
 from tfrl.datasets.reading import read_logs
 from tfrl.estimating.fitted_q import fitted_q_estimate
@@ -105,7 +105,8 @@ def _estimate(logs: Logged, policy: Contestant, limit: int | None) -> Estimate:
             return logs.cannot_tell("It answers differently for one state. Take its chance out.")
     except InputError as error:
         return logs.cannot_tell(f"The logs do not cover its actions. {error}")
-    if MASK in logs.states and not _are_legal(logs, choices)[logs.before].all():
+    masks = logs.states.get(MASK)
+    if masks is not None and not are_legal(logs.spec, masks, choices)[logs.before].all():
         return logs.cannot_tell("It takes actions that the logs' masks forbid. Give it the mask.")
     agrees = (choices[logs.before] == logs.actions).all(axis=1)
     weights, doubt = step_weights(logs)
@@ -146,14 +147,6 @@ def _choices(logs: Logged, policy: Any, states: np.ndarray) -> np.ndarray:
             chosen = policy.policies[0].checked_answer(own, False, [])[0]
         rows.append(joined(spec.actions, chosen))
     return np.concatenate(rows)
-
-
-def _are_legal(logs: Logged, choices: np.ndarray) -> np.ndarray:
-    spec, masks = logs.spec, logs.states[MASK]
-    lows = np.concatenate([x.bounds()[0] for x in spec.actions])
-    is_discrete = [x.kind == "discrete" for x in spec.actions for _ in range(x.size)]
-    places = (choices - lows)[:, is_discrete].astype(int) + np.cumsum([0, *spec.choices[:-1]])
-    return np.asarray(np.take_along_axis(masks, places, axis=1).all(axis=1))
 
 
 def _read(
