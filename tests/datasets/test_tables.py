@@ -194,3 +194,18 @@ def test_a_column_may_be_renamed_but_not_moved(columns, fits):
         for seen, taken in map(str.split, ("a,b c,d", columns))
     )
     assert first.fits(second) == fits and (fits or first.summary() != second.summary())
+
+
+def test_columns_are_known_by_their_names_however_spelled_and_in_its_own_log_by_their_places():
+    rows = [[n % 7 / 2, n % 5 / 2, n % 2, n % 2] for n in range(20)]
+    write("log.csv", "Observation-1 Observation-2 action reward", rows)
+    column = {"observation": "observation_1,observation_2"}
+    policy = tfrl.load(tfrl.train(logs="log.csv", column=column, steps=10, **SMALL))
+    with tfrl.LoggingPlayer(policy, "live.csv") as player:
+        player.act([[1.5, 2]])
+        player.outcome(1, True)
+    _, episodes = read_logs(Path("live.csv"), policy.spec)
+    assert episodes.observations["observation"].tolist() == [[1.5, 2]]
+    write("log.csv", "observation_2 observation_1 action reward", rows)
+    with pytest.raises(tfrl.InputError, match="Give --column that order"):
+        read_logs(Path("log.csv"), policy.spec, ["observation=observation_2,observation_1"])

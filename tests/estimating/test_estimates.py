@@ -271,14 +271,3 @@ def test_a_policy_that_has_seen_no_log_leaves_the_holdout_to_its_follower(traine
     for given, share in (({}, 0.25), ({"holdout": 0.5}, 0.5)):
         follower = tfrl.train(**settings, **given, init_from=source)
         assert tfrl.load(follower).description.network["holdout"] == share
-
-
-def test_a_mask_whose_ones_mean_forbidden_is_refused_and_a_few_breaches_are_counted(caplog):
-    header = "observation action reward action_mask_0 action_mask_1"
-    obeyed = [[n % 2, n % 2, n % 3, 1 - n % 2, n % 2] for n in range(200)]
-    write([[*x[:3], x[4], x[3]] for x in obeyed], header)
-    with pytest.raises(tfrl.InputError, match=r"200 of the 200 actions .* 1 must mean legal"):
-        tfrl.train(logs="log.csv", steps=50)
-    write([*obeyed, [0, 1, 0, 1, 0]], header)
-    assert tfrl.estimate(lambda seen, mask: int(mask[1]), logs="log.csv")["episodes"] == 201
-    assert "1 of the 201 actions" in caplog.text

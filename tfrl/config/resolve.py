@@ -63,6 +63,8 @@ def resolve(
             raise InputError(
                 f"{agent} cannot learn from --logs alone. Use iql, or --demonstrations."
             )
+        if not values["env"] and given.get("action_mask") is False:
+            raise InputError("--no-action-mask needs the environment. Name it beside --logs.")
     if not values.get("env") and not _is_set(values, "logs"):
         raise InputError(
             "Name an environment, as in `tfrl train CartPole-v1`, or give a --config file that "

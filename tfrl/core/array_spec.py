@@ -1,6 +1,7 @@
 """One array of a space, as plain data."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -112,7 +113,9 @@ class ArraySpec:
 
     def has_in_another_order(self, columns: list[str]) -> bool:
         """Whether one of its columns has another place there. A new name alone is no change."""
-        ours, theirs = ([x.lower() for x in y] for y in (self.columns, columns))
+        ours, theirs = (
+            [re.sub(r"[\W_]", "", x.lower()) for x in y] for y in (self.columns, columns)
+        )
         return any(x != y and x in theirs for x, y in zip(ours, theirs, strict=False))
 
     @property

@@ -14,6 +14,7 @@ from tfrl.datasets.csv_log import CsvLog
 from tfrl.datasets.csv_order import Order, order_of
 from tfrl.datasets.episodes import REWARD, Episodes, checked
 from tfrl.datasets.inferring import inferred
+from tfrl.datasets.masks import check_masks
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ def read_csv(
     actions = _leaves(table, "action", spec.actions, is_own)
     if (mask := spec.leaf(MASK)) and table.has(MASK):
         seen |= _leaves(table, MASK, [mask], is_own)
+    check_masks(spec, seen | actions, table.files, table.place)
     rewards = np.full(len(table.files), np.nan)
     if table.has("reward"):
         rewards = _leaves(table, "reward", [REWARD], is_own)["reward"]
@@ -90,7 +92,8 @@ def _one_by_one(table: CsvLog, do_all_end: bool) -> Order:
 def _leaves(
     table: CsvLog, what: str, leaves: list[ArraySpec], is_own: bool, blank: float | None = None
 ) -> Observations:
-    if leaves[0].has_in_another_order(table.headings(what)):
+    # The headings of tfrl's own logs are mere places. Their spaces have been compared already.
+    if not is_own and leaves[0].has_in_another_order(table.headings(what)):
         ours = listed(leaves[0].columns)
         raise InputError(f"The policy's {what} is {ours}. Give --column that order.")
     return _checked(table, what, leaves, _cells(table, what, leaves, is_own, blank), slice(None))

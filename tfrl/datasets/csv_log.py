@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError, listed
 from tfrl.datasets.csv_columns import OPTIONAL, Renaming, positions
@@ -127,6 +128,8 @@ def _account_for(table: Table, places: dict[str, list[int]], is_first: bool) -> 
     likely = [x for x in others if re.search(r"prob(?!lem)|propens", x, re.I)]
     if likely and is_first and not places.keys() & {"probability", "log_prob"}:
         log.warning("If %s is the action's probability, add --column probability=NAME.", likely[0])
+    if MASK in table.names and MASK not in places and is_first:
+        log.warning("A mask in one column is not read. Split it into %s_0, %s_1...", MASK, MASK)
     if table.torn:
         log.warning("Torn rows of %s are left out: %d.", table.path, len(table.torn))
     if rows := sorted(table.passed_over):

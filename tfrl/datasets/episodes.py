@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfrl.core.array_spec import MASK, ArraySpec
-from tfrl.core.env_spec import EnvSpec, Observations
+from tfrl.core.env_spec import Observations
 from tfrl.core.errors import InputError
 from tfrl.experience.packing import Steps, packed
 from tfrl.experience.rollout import Rollout
@@ -145,14 +145,6 @@ def checked(
                 "record in the environment that you train on."
             )
     return cast.reshape(len(values), *leaf.shape)
-
-
-def are_legal(spec: EnvSpec, masks: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """[B], for flat actions [B, A]."""
-    lows = np.concatenate([x.bounds()[0] for x in spec.actions])
-    is_discrete = [x.kind == "discrete" for x in spec.actions for _ in range(x.size)]
-    places = (actions - lows)[:, is_discrete].astype(int) + np.cumsum([0, *spec.choices[:-1]])
-    return np.asarray(np.take_along_axis(masks, places, axis=1).all(axis=1))
 
 
 def _each(change: Callable[..., np.ndarray], *columns: Any) -> Any:

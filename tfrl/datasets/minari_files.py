@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from tfrl.core.env_spec import Actions, EnvConfig, EnvSpec, Observations
 from tfrl.core.errors import InputError
 from tfrl.core.limits import MAX_DEMONSTRATION_BYTES
 from tfrl.datasets.episodes import REWARD, Episodes, checked, concatenated
+from tfrl.datasets.masks import check_masks
 from tfrl.envs.batch import Step
 from tfrl.envs.spaces import spec_of
 from tfrl.system.files import atomically, flush_to_disk
@@ -159,17 +161,19 @@ def read_minari(folder: Path, spec: EnvSpec | None) -> tuple[EnvSpec, Episodes]:
 
 def _own_spec(storage: Any) -> EnvSpec:
     first: dict[str, Any] = next(iter(storage.get_episodes(range(storage.total_episodes)[:1])), {})
-    spec = spec_of(storage.observation_space, storage.action_space, EnvConfig(""))
-    if spec.choices and MASK in (first.get("infos") or {}) and not spec.observes_mask:
-        return spec_of(
-            storage.observation_space, storage.action_space, EnvConfig("", action_mask=True)
-        )
-    return spec
+    both = storage.observation_space, storage.action_space
+    spec, told = spec_of(*both, EnvConfig("")), (first.get("infos") or {}).get(MASK)
+    if told is None or not spec.choices:
+        return spec
+    masked = spec_of(*both, EnvConfig("", action_mask=True))
+    if (mask := masked.leaf(MASK)) and mask.path and np.any(told != first["observations"][MASK]):
+        return replace(spec, observations=[*spec.observations, replace(mask, path=[])])
+    return masked
 
 
 def _episodes(storage: Any, spec: EnvSpec, folder: Path) -> Episodes:
     episodes: list[Episodes] = []
-    parts: set[str] = set()
+    origins, parts = list[str](), set[str]()
     steps, total = 0, storage.total_episodes
     for stored in storage.get_episodes(range(total)):
         if not len(stored["rewards"]):
@@ -181,7 +185,8 @@ def _episodes(storage: Any, spec: EnvSpec, folder: Path) -> Episodes:
                 raise InputError(f"The first episode of {folder} is over {limit}. Shorten it.")
             log.warning("Only the first %d of %d episodes fit %s.", stored["id"], total, limit)
             break
-        episodes.append(_split(stored, spec, f"{folder}, episode {stored['id']}"))
+        origins.append(f"{folder}, episode {stored['id']}")
+        episodes.append(_split(stored, spec, origins[-1]))
         parts |= _arrays({x: stored[x] for x in ("observations", "actions")}).keys()
         parts |= _arrays(stored["infos"] or {}, "infos").keys()
     else:
@@ -198,7 +203,12 @@ def _episodes(storage: Any, spec: EnvSpec, folder: Path) -> Episodes:
         log.info("Passed over these parts: %s.", ", ".join(sorted(others)))
     if not episodes:
         raise InputError(f"{folder} holds no episode. Record some with `tfrl record`.")
-    return concatenated(episodes)
+    whole, ends = concatenated(episodes), np.cumsum([len(x.rewards) for x in episodes])
+    check_masks(
+        spec, whole.observations | whole.actions, np.zeros(ends[-1], int),
+        lambda row: origins[ends.searchsorted(row, "right")],
+    )  # fmt: skip
+    return whole
 
 
 def _split(stored: dict[str, Any], spec: EnvSpec, origin: str) -> Episodes:
@@ -246,8 +256,8 @@ def _split(stored: dict[str, Any], spec: EnvSpec, origin: str) -> Episodes:
 
 def _space(leaves: list[ArraySpec]) -> Any:
     def joined(part: Any) -> Any:
-        if isinstance(part, dict):
-            return spaces.Dict({key: joined(x) for key, x in part.items()})
+        if isinstance(part, dict):  # Gymnasium would sort a dict, and a mask follows the order.
+            return spaces.Dict([(key, joined(x)) for key, x in part.items()])
         return spaces.Tuple(map(joined, part)) if isinstance(part, tuple) else part
 
     return joined(nested(leaves, {leaf.name: _space_of(leaf) for leaf in leaves}))

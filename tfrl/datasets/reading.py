@@ -13,12 +13,10 @@ import numpy as np
 from tfrl.core.array_spec import MASK
 from tfrl.core.env_spec import EnvSpec
 from tfrl.core.errors import InputError, require
-from tfrl.datasets.episodes import Episodes, are_legal
-from tfrl.datasets.log_writer import earlier_parts, joined, logged_spec
+from tfrl.datasets.episodes import Episodes
+from tfrl.datasets.log_writer import earlier_parts, logged_spec
 
 log = logging.getLogger(__name__)
-
-_FEWEST_LEGAL = 0.1
 
 
 def read_logs(
@@ -71,8 +69,6 @@ def read_episodes(
         raise InputError(f"{path} holds no episode. Record some with `tfrl record`.")
     if not recorded:  # tfrl's own logs say how each episode ends, if it has.
         _require_last_rewards(path, episodes)
-    if MASK in episodes.observations and not spec.action.ids:
-        _check_masks(path, spec, episodes)
     is_paid = not np.isnan(mean := episodes.returns().mean())
     log.info(
         "Read %s episodes (%s terminated) and %s steps from %s, with %s.",
@@ -99,17 +95,6 @@ def require_same_spaces(path: Path, spec: EnvSpec, recorded: EnvSpec) -> None:
             f"{path} is a log of other spaces: it has {theirs.summary()}, and this needs "
             f"{ours.summary()}. Use a log of the same environment."
         )
-
-
-def _check_masks(path: Path, spec: EnvSpec, episodes: Episodes) -> None:
-    """A logger may have ignored its mask. One that always breaks it has its meaning reversed."""
-    legal = are_legal(spec, episodes.observations[MASK], joined(spec.actions, episodes.actions))
-    found = f"{(~legal).sum():,} of the {len(legal):,} actions in {path} are ones its mask forbids."
-    remedy = f"In {MASK}, 1 must mean legal, and in the row of the action that it governs."
-    if legal.mean() < _FEWEST_LEGAL:
-        raise InputError(f"{found} {remedy}")
-    if not legal.all():
-        log.warning("%s %s", found, remedy)
 
 
 def _has_a_line(file: Path) -> bool:

@@ -39,7 +39,7 @@ def spec_of(
         raise InputError("--action-mask needs discrete actions, and these are continuous. Drop it.")
     mask = ArraySpec(MASK, "box", [sum(spec.choices)], "bool", [0], [1], role="mask")
     entry = next((x for x in leaves if x.path == [MASK] and x.shape == mask.shape), None)
-    if entry is None or offers_mask(env):
+    if entry is None or (env is not None and offers_mask(env)):
         return replace(spec, observations=[*leaves, mask])
     # One leaf for both jobs, so that a caller sends it once. The network still reads it, since
     # it may be all that shows which moves were made.

@@ -12,8 +12,9 @@ import numpy as np
 from tfrl.core.array_spec import MASK, MEMORY, ArraySpec
 from tfrl.core.env_spec import EnvSpec, batch_size, score_text
 from tfrl.core.errors import InputError
-from tfrl.datasets.episodes import Episodes, are_legal
+from tfrl.datasets.episodes import Episodes
 from tfrl.datasets.log_writer import joined
+from tfrl.datasets.masks import are_legal
 from tfrl.datasets.reading import read_logs
 from tfrl.estimating.fitted_q import fitted_q_estimate
 from tfrl.estimating.importance import importance_estimate, step_weights, support_doubt
