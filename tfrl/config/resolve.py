@@ -63,7 +63,8 @@ def resolve(
             raise InputError(
                 f"{agent} cannot learn from --logs alone. Use iql, or --demonstrations."
             )
-        if not values["env"] and given.get("action_mask") is False:
+        # A set of seeds hands on a whole config, with its format, in which this is the default.
+        if not values["env"] and given.get("action_mask") is False and "format" not in given:
             raise InputError("--no-action-mask needs the environment. Name it beside --logs.")
     if not values.get("env") and not _is_set(values, "logs"):
         raise InputError(
